@@ -1,0 +1,1 @@
+"""LangChain adapters for clef-judge."""

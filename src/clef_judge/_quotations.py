@@ -1,0 +1,62 @@
+"""Find quotations in a draft and look for them in the evidence."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+
+# A straight mark opens only before a word and never after one, which leaves out inch marks.
+_QUOTED = re.compile(
+    r"``[^`\n]++``|`[^`\n]++`|```(?s:.*?)(?:```|\Z)"
+    r'|(?<![A-Za-z0-9=])"(?!\s)((?:[^"\n]|(?<=[0-9])"(?= [a-z][^"\n]{0,200}+"(?![A-Za-z0-9])))++)"'
+    r"|“([^“”\n]++)”|„([^„“\n]++)“|«([^«»\n]++)»|「([^「」\n]++)」|『([^『』\n]++)』"
+    r"|(?<![\w'])'(?=\w)((?:[^'\n]|(?<=\w)'(?=\w)){1,500}+)(?<!\s)'(?!\w)"
+    r"|‘((?:[^‘’\n]|’(?=\w))++)’"
+)
+_OPENERS = re.compile(r"[\"“„«「『‘]|'(?<!\w')")
+_OMISSION = re.compile(r"\.\.\.|…|\[[^\[\]]*+\]|【[^【】]*+】")
+_TOKEN = re.compile(r"(?:(?<![\w.])[-.])?\d++(?:[.,:/]\d++)*+|[%$€£¥]|[^\W\d_]++")
+_UNSPACED = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")
+
+# Shorter spans are names, labels and scare quotes, which the judge reads like any other words.
+_MIN_WORDS = 5
+
+
+def find_quotations(text: str) -> Iterator[tuple[int, int, str]]:
+    if not _OPENERS.search(text):
+        return
+    for match in _QUOTED.finditer(text):
+        if match.lastindex:
+            quoted = match[match.lastindex]
+            if len(quoted.split()) + len(_UNSPACED.findall(quoted)) // 2 >= _MIN_WORDS:
+                yield match.start(), match.end(), quoted
+
+
+def _tokens(text: str) -> list[str]:
+    return _TOKEN.findall(unicodedata.normalize("NFKC", text).casefold().replace("−", "-"))
+
+
+def comparable(text: str) -> str:
+    """`text` without case, spacing or punctuation. Numbers are fenced so that 30 is not found in 130."""
+    return "".join([f"<{token}>" if token[-1].isdigit() else token for token in _tokens(text)])
+
+
+def appears_in(quoted: str, sources: Iterable[str]) -> bool:
+    """Whether one of the `comparable` sources has the quotation, its omissions ("...", "[sic]") aside."""
+    parts = [comparable(part) for part in _OMISSION.split(quoted)]
+    for source in sources:
+        at = 0
+        for part in parts:
+            if (at := source.find(part, at)) < 0:
+                break
+            at += len(part)
+        else:
+            return True
+    return False
+
+
+def restates(quoted: str, question: str) -> bool:
+    """Whether the quotation is the user's question, perhaps tidied up."""
+    words, asked = _tokens(quoted), set(_tokens(question))
+    shared = sum(word in asked for word in words)
+    # A question asserts nothing, so its wording may stray further.
+    return shared >= len(words) * (0.4 if quoted.rstrip().endswith(("?", "？")) else 0.8)

@@ -1,0 +1,35 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+# Before any library reads them: no test reports to a service or sees a developer's credentials.
+os.environ.update(LANGSMITH_TRACING="false", LANGCHAIN_TRACING_V2="false", HF_HUB_DISABLE_TELEMETRY="1")
+for name in list(os.environ):
+    if name.startswith(("CLOUDFLARE_", "CF_", "CLEF_API")) or name in ("AI_GATEWAY", "LANGSMITH_API_KEY"):
+        del os.environ[name]
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+SHARED = Path(__file__).parents[2] / "shared"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Gives the path of a file in `../shared`, or skips the test if it is absent."""
+
+    def find(name):
+        if not (SHARED / name).exists():
+            pytest.skip(f"../shared/{name} is absent; it is not ours to commit")
+        return SHARED / name
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def report_rows(shared):
+    with shared("data/ragtruth_qa_report.jsonl").open(encoding="utf-8") as lines:
+        return [json.loads(line) for line in lines]
