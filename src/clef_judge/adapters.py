@@ -7,12 +7,13 @@ from clef_judge._extras import require
 from clef_judge._flow import Flow, Step, adrive, drive
 from clef_judge._gate import check_flow, fail_flow, require_release, run_flow
 from clef_judge._judge import screen
+from clef_judge._langsmith import langsmith_trace
 from clef_judge._meter import Meter
 from clef_judge._prompts import Prompt, describe_failure
 from clef_judge._quoting import quote
 from clef_judge._record import RunRecord
 from clef_judge._run import WriterFlow
-from clef_judge._trace import Stage, Tracer, harmless
+from clef_judge._trace import Stage, StageScope, Tracer, harmless
 
 __all__ = [
     "Assessment",
@@ -28,6 +29,7 @@ __all__ = [
     "Ruling",
     "RunRecord",
     "Stage",
+    "StageScope",
     "Step",
     "Tracer",
     "Turn",
@@ -39,6 +41,7 @@ __all__ = [
     "fail_flow",
     "freeze",
     "harmless",
+    "langsmith_trace",
     "quote",
     "require",
     "require_release",
