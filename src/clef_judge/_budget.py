@@ -21,6 +21,9 @@ class Amount(NamedTuple):
     tokens: int
     nano_usd: int
 
+    def fits(self, limit: "Amount") -> bool:
+        return self.tokens <= limit.tokens and self.nano_usd <= limit.nano_usd
+
 
 class RateLimit(NamedTuple):
     key: str
@@ -50,7 +53,7 @@ class MemoryLedger:
     def charge(self, key: str, amount: Amount, limit: Amount) -> bool:
         with self._lock:
             total = self._plus(key, amount)
-            if total.tokens > limit.tokens or total.nano_usd > limit.nano_usd:
+            if not total.fits(limit):
                 return False
             self._spent[key] = total
             if len(self._spent) > 8:  # Keys name periods, and only the latest are still charged.
