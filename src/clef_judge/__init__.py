@@ -12,6 +12,17 @@ from clef_judge._meter import Usage
 from clef_judge._outcome import Citation, Outcome, Status
 from clef_judge._policy import Policy
 from clef_judge._verdict import Check, Verdict
+from clef_judge.clef import (
+    Choice,
+    ChoiceAnswer,
+    ClefClient,
+    ClefJudge,
+    Decision,
+    Noul,
+    NoulAnswer,
+    Score,
+    ScoreAnswer,
+)
 
 if TYPE_CHECKING:
     from clef_judge.local import LocalJudge
@@ -19,20 +30,29 @@ if TYPE_CHECKING:
 __all__ = [
     "Budget",
     "Check",
+    "Choice",
+    "ChoiceAnswer",
     "Citation",
     "CitedAnswer",
     "CitedBlock",
+    "ClefClient",
     "ClefError",
+    "ClefJudge",
     "ConfigError",
+    "Decision",
     "Gate",
     "InputError",
     "Judge",
     "JudgeError",
     "LocalJudge",
+    "Noul",
+    "NoulAnswer",
     "Outcome",
     "Passage",
     "Policy",
     "Reason",
+    "Score",
+    "ScoreAnswer",
     "Status",
     "StoreError",
     "Usage",

@@ -102,7 +102,7 @@ class Gate:
         )
         ensure(
             not (budget and budget.usd) or judge.usd_per_million_tokens is not None,
-            "A budget in usd needs the judge's price. Give the judge usd_per_million_tokens=, or budget tokens=.",
+            "A budget in usd needs a price. Give the judge usd_per_million_tokens=, or budget tokens=.",
         )
         fields = fingerprint(judge, bool(require_citations), pipeline_version)
         if policy:

@@ -13,6 +13,12 @@ _QUOTED = re.compile(
     r"|‘((?:[^‘’\n]|’(?=\w))++)’"
 )
 _OPENERS = re.compile(r"[\"“„«「『‘]|'(?<!\w')")
+# A writer that puts its own answer in marks attributes it to no source.
+_OWN_WORDS = re.compile(
+    r"\b(?:the|my) (?:answer|response|reply) (?:is|would be):?\s*+\Z"
+    r"|\bI (?:\w++ ){0,2}(?:answer|respond|reply|replied)(?: with)?:?\s*+\Z",
+    re.IGNORECASE,
+)
 _OMISSION = re.compile(r"\.\.\.|…|\[[^\[\]]*+\]|【[^【】]*+】")
 _TOKEN = re.compile(r"(?:(?<![\w.])[-.])?\d++(?:[.,:/]\d++)*+|[%$€£¥]|[^\W\d_]++")
 _UNSPACED = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")
@@ -27,7 +33,8 @@ def find_quotations(text: str) -> Iterator[tuple[int, int, str]]:
     for match in _QUOTED.finditer(text):
         if match.lastindex:
             quoted = match[match.lastindex]
-            if len(quoted.split()) + len(_UNSPACED.findall(quoted)) // 2 >= _MIN_WORDS:
+            is_long = len(quoted.split()) + len(_UNSPACED.findall(quoted)) // 2 >= _MIN_WORDS
+            if is_long and not _OWN_WORDS.search(text, max(0, match.start() - 40), match.start()):
                 yield match.start(), match.end(), quoted
 
 
@@ -58,5 +65,6 @@ def restates(quoted: str, question: str) -> bool:
     """Whether the quotation is the user's question, perhaps tidied up."""
     words, asked = _tokens(quoted), set(_tokens(question))
     shared = sum(word in asked for word in words)
-    # A question asserts nothing, so its wording may stray further.
-    return shared >= len(words) * (0.4 if quoted.rstrip().endswith(("?", "？")) else 0.8)
+    if quoted.rstrip().endswith(("?", "？")):  # A question asserts nothing, so its wording may stray further.
+        return shared >= 0.4 * min(len(words), len(asked) or len(words))
+    return shared >= 0.8 * len(words)

@@ -79,6 +79,10 @@ def malformed(problem: str) -> JudgeError:
     )
 
 
+def is_probability(value: Any) -> bool:
+    return (isinstance(value, float) or type(value) is int) and 0 <= value <= 1
+
+
 def validate_distribution(
     probabilities: Mapping[str, float], labels: Collection[str], chosen: str | None = None
 ) -> None:
@@ -86,9 +90,8 @@ def validate_distribution(
     if not isinstance(probabilities, Mapping) or probabilities.keys() != set(labels):
         raise malformed("an answer's labels are not those that were offered")
     values = probabilities.values()
-    for value in values:
-        if isinstance(value, bool) or not isinstance(value, float | int) or not 0 <= value <= 1:
-            raise malformed("a probability is not a number from 0 to 1")
+    if not all(map(is_probability, values)):
+        raise malformed("a probability is not a number from 0 to 1")
     if abs(math.fsum(values) - 1) > min(_ROUNDING * len(labels), _MAX_DRIFT) + 1e-9:
         raise malformed("an answer's probabilities do not sum to 1")
     if chosen is not None and probabilities.get(chosen) != max(values):

@@ -14,10 +14,14 @@ from clef_judge._quoting import quote
 from clef_judge._record import RunRecord
 from clef_judge._run import WriterFlow
 from clef_judge._trace import Stage, StageScope, Tracer, harmless
+from clef_judge.clef._judge import DecisionJudge
+from clef_judge.clef._reply import read_decision
+from clef_judge.clef._request import Request
 
 __all__ = [
     "Assessment",
     "Case",
+    "DecisionJudge",
     "DraftLike",
     "Evidence",
     "Facts",
@@ -26,6 +30,7 @@ __all__ = [
     "Meter",
     "Pack",
     "Prompt",
+    "Request",
     "Ruling",
     "RunRecord",
     "Stage",
@@ -43,6 +48,7 @@ __all__ = [
     "harmless",
     "langsmith_trace",
     "quote",
+    "read_decision",
     "require",
     "require_release",
     "run_flow",

@@ -1,5 +1,6 @@
 """The options of every command that judges."""
 
+import os
 from enum import StrEnum
 from typing import Annotated, Any
 
@@ -7,6 +8,7 @@ import typer
 
 from clef_judge._errors import ConfigError
 from clef_judge._judge import Judge
+from clef_judge.clef import ClefJudge
 
 
 class JudgeKind(StrEnum):
@@ -25,10 +27,15 @@ UrlOption = Annotated[
 WindowOption = Annotated[
     int | None, typer.Option("--context-window", min=1, help="The server's window, in tokens.")
 ]
+ReceiptOption = Annotated[
+    bool, typer.Option("--receipt/--no-receipt", help="Have Clef prove that it read a long state to its end.")
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
-def make_judge(kind: JudgeKind, model: str | None, url: str | None, window: int | None = None) -> Judge:
+def make_judge(
+    kind: JudgeKind, model: str | None, url: str | None, window: int | None = None, receipt: bool = True
+) -> Judge:
     named: dict[str, Any] = {"model": model} if model else {}
     if kind is JudgeKind.LOCAL:
         if url or window:
@@ -36,6 +43,5 @@ def make_judge(kind: JudgeKind, model: str | None, url: str | None, window: int 
         from clef_judge.local import LocalJudge
 
         return LocalJudge(**named)
-    from clef_judge.clef import ClefJudge
-
-    return ClefJudge(**named, url=url, context_window=window)
+    token = os.environ.get("CLEF_API_TOKEN") if url else None
+    return ClefJudge(**named, url=url, api_token=token, context_window=window, receipt=receipt)

@@ -23,7 +23,7 @@ def distribution(labels: Sequence[str], answer: str | float) -> dict[str, float]
     return dict.fromkeys(labels, 0.0) | {label: probability, other: 1 - probability}
 
 
-def _phrases(value: Iterable[str]) -> tuple[str, ...]:
+def phrases(value: Iterable[str]) -> tuple[str, ...]:
     return (value,) if isinstance(value, str) else tuple(value)
 
 
@@ -53,10 +53,10 @@ class FakeJudge(Judge):
         tokens: int = 0,
     ) -> None:
         self._reject = (
-            reject if isinstance(reject, Mapping) else dict.fromkeys(_phrases(reject), "contradicted")
+            reject if isinstance(reject, Mapping) else dict.fromkeys(phrases(reject), "contradicted")
         )
-        self._decline, self._no_claims = _phrases(decline), _phrases(no_claims)
-        self._irrelevant = _phrases(irrelevant)
+        self._decline, self._no_claims = phrases(decline), phrases(no_claims)
+        self._irrelevant = phrases(irrelevant)
         self._script = deque(script if isinstance(script, Sequence) else ())
         self._always: Scripted = {} if isinstance(script, Sequence) else script
         self._latency, self._tokens = latency, tokens
