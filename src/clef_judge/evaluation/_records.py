@@ -1,0 +1,131 @@
+"""Reads the records of a CSV or JSON Lines file, as people and spreadsheets save them."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Collection, Iterable, Iterator
+from itertools import islice
+from typing import Any, NamedTuple
+
+from clef_judge._errors import InputError
+
+_DELIMITERS = ",;\t|"
+_ROWS_ABOVE_HEADER = 20
+# `runs export` adds the apostrophe so that a spreadsheet does not run the cell as a formula.
+_GUARD = re.compile(r"\A'(?=[=+\-@\t\r'])")
+_JSON_START = re.compile(r"\s*+(?:\{|\[\s*+[{\]])")
+_BETWEEN_OBJECTS = re.compile(r"[\s\ufeff]*+")
+
+
+class Record(NamedTuple):
+    place: str
+    """Such as `row 7` (as a spreadsheet counts) or `line 7`."""
+    fields: dict[str, Any]
+
+
+def read_records(content: bytes, columns: Collection[str], required: Collection[str]) -> list[Record]:
+    """The records that are not blank, each with those of `columns` that it has."""
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(
+            f"line {line} is not UTF-8 text. Save the file as 'CSV UTF-8' or as UTF-8 JSON Lines."
+        ) from None
+    if not text.strip():
+        return []
+    found = _from_json(text) if _JSON_START.match(text) else _from_csv(text, required)
+    records = [Record(place, _known(fields, columns, place)) for place, fields in found]
+    present = {name for record in records for name in record.fields}
+    if records and (missing := [name for name in required if name not in present]):
+        raise InputError(f"no row has {_listed(missing)}.")
+    return records
+
+
+def _column(name: str) -> str:
+    return "_".join(name.casefold().replace("-", " ").replace("\ufeff", "").strip().strip('"').split())
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(f"'{name}'" for name in names)
+
+
+def _known(fields: Iterable[tuple[str, Any]], columns: Collection[str], place: str) -> dict[str, Any]:
+    known: dict[str, Any] = {}
+    for heading, value in fields:
+        if (name := _column(heading)) in known:
+            raise InputError(f"{place}: '{name}' is given twice. Keep one.")
+        if name in columns:
+            known[name] = value
+    return known
+
+
+def _from_json(text: str) -> Iterator[tuple[str, Iterable[tuple[str, Any]]]]:
+    decoder, line, position = json.JSONDecoder(), 1, 0
+    counted = 0
+    while (gap := _BETWEEN_OBJECTS.match(text, position)) and (start := gap.end()) < len(text):
+        line, counted = line + text.count("\n", counted, start), start
+        try:
+            value, position = decoder.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            # A line that was cut short is only noticed on the next one.
+            at = error.lineno if text[start] == "[" else line
+            raise InputError(f"line {at} is not valid JSON: {error.msg.removesuffix(' at')}.") from None
+        except (RecursionError, ValueError):
+            raise InputError(f"line {line} is nested too deeply or holds too long a number.") from None
+        is_array = isinstance(value, list)
+        for number, item in enumerate(value if is_array else [value], 1):
+            place = f"item {number} of the list on line {line}" if is_array else f"line {line}"
+            if not isinstance(item, dict):
+                raise InputError(f"{place} is not a JSON object.")
+            if item:
+                yield place, item.items()
+
+
+def _from_csv(text: str, required: Collection[str]) -> Iterator[tuple[str, Iterable[tuple[str, Any]]]]:
+    # The default limit is smaller than many a row's evidence.
+    csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))
+    delimiter, number, header = _find_header(text, required)
+    rows = islice(_rows(text, delimiter, strict=True), number, None)
+    width = max(index for index, name in enumerate(header, 1) if name)
+    while True:
+        number += 1
+        try:
+            cells = next(rows, None)
+        except csv.Error:
+            raise InputError(
+                f"row {number} has a quotation mark that is not closed, or not doubled inside a quoted cell."
+            ) from None
+        if cells is None:
+            return
+        if not any(map(str.strip, cells)) or list(map(_column, cells)) == header:
+            continue
+        if any(map(str.strip, cells[len(header) :])):
+            raise InputError(
+                f"row {number} has {len(cells)} cells but the header has {len(header)}. "
+                f"Put quotation marks around a cell that holds {delimiter!r}."
+            )
+        padded = [*cells, *[""] * (width - len(cells))]
+        yield f"row {number}", zip(header, (_GUARD.sub("", cell) for cell in padded), strict=False)
+
+
+def _rows(text: str, delimiter: str, *, strict: bool) -> Iterator[list[str]]:
+    return csv.reader(
+        io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=strict
+    )
+
+
+def _find_header(text: str, required: Collection[str]) -> tuple[str, int, list[str]]:
+    """The delimiter, row number and names of the first row that names the required columns."""
+    missing = list(required)
+    for delimiter in _DELIMITERS:
+        rows = islice(_rows(text[:100_000], delimiter, strict=False), _ROWS_ABOVE_HEADER + 1)
+        for number, cells in enumerate(rows, 1):
+            header = list(map(_column, cells))
+            missing = min(missing, [name for name in required if name not in header], key=len)
+            if not missing:
+                return delimiter, number, header
+    raise InputError(
+        f"the header lacks {_listed(missing)}. A label file is CSV or JSON Lines with {_listed(required)}."
+    )
