@@ -1,0 +1,145 @@
+"""Turn a draft's blocks into statements that can be judged on their own."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from clef_judge._blocks import Block
+from clef_judge.local._attribution import without_attribution
+from clef_judge.local._conversation import Conversation
+from clef_judge.local._speech import parse
+from clef_judge.local._words import (
+    AUXILIARIES,
+    FUNCTION_WORDS,
+    NEGATIONS,
+    stems,
+    tidy,
+    vocabulary,
+    windows,
+    words,
+)
+
+_LONGEST = 400
+"""In characters. A longer sentence is judged in pieces."""
+_FRAGMENT = 5
+"""A list item with at most this many content words only completes its lead-in."""
+
+_MARKUP = re.compile(r"\*\*|`+|^[*•] ?|^step \d{1,2} ?[:.)-] ?", re.IGNORECASE)
+_LEADING_PRONOUN = re.compile(r"(It|They|He|She) (?!(?:is|'s|can be|may be) \w+ (?:to|that)\b)")
+_VERB_LIKE = re.compile(r"[a-z]{3,}ed|takes?|costs?|offers?|includes?|gets?|lasts?|covers?|opens?|comes?")
+_NOT_A_SUBJECT = FUNCTION_WORDS - vocabulary("the a an our your of")
+_RESTRICTING = NEGATIONS | vocabulary("avoid except excluded only if unless")
+
+Role = Literal["sentence", "lead", "item", "reply", "yes", "no"]
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    block: int
+    text: str
+    """The draft's own words."""
+    hypothesis: str
+    """`text` with what it leans on: its lead-in, the question, or what "it" stands for."""
+    role: Role = "sentence"
+    """An `item` completes a lead-in and a `reply` the question; `yes` and `no` hold the question's words."""
+
+
+@dataclass(frozen=True, slots=True)
+class Statements:
+    """All that a draft says, courtesies aside."""
+
+    claims: tuple[Claim, ...]
+    refusals: tuple[str, ...]
+    """For each "the sources do not say ...", the words that follow."""
+    opens_with_refusal: bool
+
+
+def find_statements(blocks: Sequence[Block], conversation: Conversation) -> Statements:
+    claims: list[Claim] = []
+    refusals: list[str] = []
+    opens_with_refusal = False
+    for index, block in enumerate(blocks):
+        lines = _lines(block.claim)
+        lead_lines = min(len(_lines(block.text[: block.lead])), len(lines) - 1)
+        lead = " ".join(_lines(block.context))
+        for number, line in enumerate(lines):
+            if is_lead := number < lead_lines or line.endswith(":"):
+                lead = line
+                if number + 1 >= lead_lines and any(
+                    _completes(item, lead) for item in lines[number + 1 :][:1]
+                ):
+                    continue  # It is judged as part of its first item.
+            speech = parse(line, conversation.user_words, asked_yes_or_no=bool(conversation.proposition))
+            opens_with_refusal |= bool(speech.refusals) and not claims
+            refusals += speech.refusals
+            if speech.stance is not None:
+                for piece in windows(conversation.proposition, _LONGEST):
+                    claims.append(Claim(index, piece, piece, "yes" if speech.stance else "no"))
+            if not is_lead and _completes(line, lead):
+                item = " ".join(speech.claims)
+                claims += [
+                    Claim(index, item, piece, "item") for piece in windows(_join(lead, item), _LONGEST)
+                ]
+                continue
+            for piece in (piece for said in speech.claims for piece in windows(said, _LONGEST)):
+                whole = _resolve(piece, claims[-1].hypothesis if claims else "")
+                claims.append(Claim(index, piece, whole, "lead" if is_lead else "sentence"))
+    if len(claims) == 1 and _is_bare_reply(claims[0], conversation):
+        asked = windows(conversation.question, _LONGEST)[-1].rstrip(" ?.")
+        claims = [Claim(claims[0].block, claims[0].text, f"{asked}? {claims[0].text}", "reply")]
+    return Statements(tuple(claims), tuple(refusals), opens_with_refusal)
+
+
+def _lines(text: str) -> list[str]:
+    lines = (_MARKUP.sub("", tidy(line)).strip() for line in text.splitlines())
+    return [line for line in lines if any(map(str.isalnum, line))]
+
+
+def _completes(line: str, lead: str) -> bool:
+    """Whether a line means something else without its lead-in, as "Gift cards" does under "Not sold:"."""
+    if not lead or len(lead) > _LONGEST // 2 or len(line) > _LONGEST // 2 or line.endswith(":"):
+        return False
+    if not all(parse(text, frozenset(), asked_yes_or_no=False).only_claims for text in (lead, line)):
+        return False
+    if "|" in lead and "|" in line:
+        return True
+    if not AUXILIARIES.isdisjoint(words(line)):
+        return False
+    return len(stems(without_attribution(line))) <= _FRAGMENT or not _RESTRICTING.isdisjoint(words(lead))
+
+
+def _join(lead: str, line: str) -> str:
+    if "|" in lead and "|" in line:
+        names, cells = lead.strip("| ").split("|"), line.strip("| ").split("|")
+        if len(names) == len(cells):
+            return ", ".join(f"{n.strip()}: {c.strip()}" for n, c in zip(names, cells, strict=True))
+    return f"{without_attribution(lead).rstrip(' :')}: {line}"
+
+
+def _resolve(sentence: str, previous: str) -> str:
+    """Replace a leading pronoun with the subject of the sentence before, where that is plain to see."""
+    if not (pronoun := _LEADING_PRONOUN.match(sentence)):
+        return sentence
+    opening = previous.split()[:7]
+    for length, word in enumerate(opening):
+        if length and (word in AUXILIARIES or _VERB_LIKE.fullmatch(word)):
+            subject = " ".join(opening[:length])
+            plural = subject.endswith("s") and not subject.endswith("ss")
+            if plural == (pronoun[1] == "They") and stems(subject):
+                return f"{subject} {sentence[pronoun.end() :]}"
+            break
+        if word.lower() in _NOT_A_SUBJECT or not word[-1].isalnum():
+            break
+    return sentence
+
+
+def _is_bare_reply(claim: Claim, conversation: Conversation) -> bool:
+    """Whether a draft is only a name or a figure, which claims something only as the question's answer."""
+    spoken = words(claim.text)
+    return (
+        claim.role == "sentence"
+        and bool(conversation.question)
+        and len(spoken) <= 4
+        and not any(word in AUXILIARIES or _VERB_LIKE.fullmatch(word) for word in spoken)
+    )
