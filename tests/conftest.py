@@ -5,11 +5,15 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from clef_judge.testing import SystemOneServer
+
 # Before any library reads them: no test reports to a service or sees a developer's credentials.
 os.environ.update(LANGSMITH_TRACING="false", LANGCHAIN_TRACING_V2="false", HF_HUB_DISABLE_TELEMETRY="1")
 for name in list(os.environ):
     if name.startswith(("CLOUDFLARE_", "CF_", "CLEF_API")) or name in ("AI_GATEWAY", "LANGSMITH_API_KEY"):
         del os.environ[name]
+# A test that forgets its server finds a closed port, not Cloudflare.
+os.environ["CLOUDFLARE_BASE_URL"] = "http://127.0.0.1:9/client/v4"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -33,3 +37,18 @@ def shared():
 def report_rows(shared):
     with shared("data/ragtruth_qa_report.jsonl").open(encoding="utf-8") as lines:
         return [json.loads(line) for line in lines]
+
+
+@pytest.fixture
+def server():
+    """A loopback System One server that rejects any block holding "1899"."""
+    with SystemOneServer(reject=["1899"]) as running:
+        yield running
+
+
+@pytest.fixture
+def hosted(server, monkeypatch):
+    """The same server, standing in for Workers AI."""
+    for name, value in server.environment.items():
+        monkeypatch.setenv(name, value)
+    return server

@@ -16,7 +16,9 @@ def prune(draft: Draft, verdict: Verdict) -> str | None:
     if all(keep) or not any(keep):
         return None
 
-    text, parts, gaps, lead, position = draft.text, [], [], "", 0
+    parts: list[str] = []
+    gaps: list[str] = []
+    text, lead, position = draft.text, "", 0
     for block, kept in zip(draft.blocks, keep, strict=True):
         gaps.append(text[position : block.start])
         position = block.end

@@ -61,7 +61,8 @@ def resolve(
     if gateway:
         headers["cf-aig-gateway-id"] = gateway
     name = "Workers AI" if base == _CLOUDFLARE else _public(httpx.URL(base))
-    return Endpoint(name, model, address, headers, *_HOSTED.get(model, (DEFAULT_WINDOW, None)), account)
+    window, price = _HOSTED.get(model, (DEFAULT_WINDOW, None))
+    return Endpoint(name, model, address, headers, window, price, account)
 
 
 def _environment(*names: str) -> str:

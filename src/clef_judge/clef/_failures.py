@@ -27,9 +27,8 @@ def refusal(status: int, headers: Mapping[str, str], body: bytes) -> JudgeError:
     code, identifier = _code(body), request_id(headers)
     reason, retryable, advice = _classify(status, code, body)
     wait = _retry_after(headers)
-    details = ", ".join(
-        filter(None, [f"HTTP {status}", code and f"code {code}", identifier and f"request {identifier}"])
-    )
+    known = {"HTTP": status, "code": code, "request": identifier}
+    details = ", ".join(f"{name} {value}" for name, value in known.items() if value)
     return JudgeError(
         f"{advice} ({details})",
         reason,

@@ -39,7 +39,7 @@ class SystemOneServer:
     counts as a claim.
 
     Args:
-        reject: A question that quotes one of these phrases gets its second option: `contradicted` for a block.
+        reject: A question that quotes one of these phrases gets its second option, such as `contradicted`.
         answer: Overrides answers with a label, or the probability of the first option or of yes.
         latency: Seconds before each reply.
         context_window: Longer requests are refused. `Fault.truncate` cuts them silently instead.
