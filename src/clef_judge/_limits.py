@@ -6,7 +6,7 @@ MAX_QUESTION_CHARS = 100_000
 MAX_DRAFT_CHARS = 100_000
 MAX_FACT_CHARS = 50_000
 MAX_EVIDENCE_CHARS = 2_000_000
-MAX_PASSAGES = 999
+MAX_PASSAGES = 10_000
 
 # History is context, not evidence, so older turns are left out instead of refused.
 HISTORY_TURNS = 20

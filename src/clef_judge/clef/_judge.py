@@ -17,7 +17,7 @@ from clef_judge.clef._client import ClefClient
 from clef_judge.clef._endpoint import DEFAULT_WINDOW
 from clef_judge.clef._receipt import RECEIPT, Receipt
 from clef_judge.clef._reply import Decision
-from clef_judge.clef._request import Request
+from clef_judge.clef._request import Request, truncated
 from clef_judge.clef._wording import QUESTION_WORDING, STATE_LAYOUT, questions_of, state_of
 
 
@@ -51,9 +51,9 @@ class DecisionJudge(Judge):
         request, receipt = self._compose(case)
         decision = yield from request.guarded(self.context_window, self.send(request, meter))
         answers = decision.choices
-        if receipt:
-            receipt.verify(decision)
-            del answers[RECEIPT]
+        if receipt and not receipt.is_named_in(decision):
+            raise truncated("it could not name the code on the state's last line")
+        answers.pop(RECEIPT, None)
         return Assessment(
             case.binding, {name: Ruling(a.choice, a.probabilities) for name, a in answers.items()}
         )

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from clef_judge.clef._questions import Choice
 from clef_judge.clef._reply import Decision
-from clef_judge.clef._request import truncated
 from clef_judge.clef._tokens import estimate
 
 RECEIPT = "receipt"
@@ -38,6 +37,5 @@ class Receipt:
     def stamp(self, state: str) -> str:
         return f"{state}\nRECEIPT {self.code}"
 
-    def verify(self, decision: Decision) -> None:
-        if decision.choices[RECEIPT].probabilities[self.code] < _MIN_PROBABILITY:
-            raise truncated("it could not name the code on the state's last line")
+    def is_named_in(self, decision: Decision) -> bool:
+        return decision.choices[RECEIPT].probabilities[self.code] >= _MIN_PROBABILITY

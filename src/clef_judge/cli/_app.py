@@ -2,6 +2,8 @@
 
 import typer
 
+from clef_judge.cli._check import check
+from clef_judge.cli._doctor import doctor
 from clef_judge.cli._eval import eval_command
 from clef_judge.cli._runs import runs
 from clef_judge.cli._terminal import reporting_errors
@@ -12,12 +14,9 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # Its tracebacks print local variables, tokens among them.
 )
+app.command()(check)
+app.command()(doctor)
 app.command("eval")(eval_command)
-
-
-@app.callback()
-def _commands() -> None:
-    pass
 
 
 app.add_typer(runs, name="runs")
