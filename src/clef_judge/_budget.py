@@ -1,18 +1,26 @@
 """Limits on what judging may spend, and the ledger that keeps count of them."""
 
 import math
+import os
 import threading
 import time
+from bisect import insort
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol, Self
 
 from clef_judge._errors import ConfigError
 
 NANO = 1_000_000_000
 RATE_WINDOW = 60.0
 _PERIODS = {"minute": 60, "hour": 3600, "day": 86_400}
+_UNLIMITED = 2**62
+
+# One lock for all memory ledgers, held across a fork so that no child inherits it locked.
+_lock = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 class Amount(NamedTuple):
@@ -41,17 +49,16 @@ class Ledger(Protocol):
         """Add `change`, which may be negative, whatever the limit."""
 
     def book(self, rate: RateLimit, max_wait: float) -> float | None:
-        """Book a request and return the seconds to wait for it, or book nothing if that is past `max_wait`."""
+        """Book a request and return the seconds until its slot; book nothing if that is past `max_wait`."""
 
 
 class MemoryLedger:
     def __init__(self) -> None:
-        self._lock = threading.Lock()
         self._spent: dict[str, Amount] = {}
         self._starts: defaultdict[str, deque[float]] = defaultdict(deque)
 
     def charge(self, key: str, amount: Amount, limit: Amount) -> bool:
-        with self._lock:
+        with _lock:
             total = self._plus(key, amount)
             if not total.fits(limit):
                 return False
@@ -61,7 +68,7 @@ class MemoryLedger:
             return True
 
     def adjust(self, key: str, change: Amount) -> None:
-        with self._lock:
+        with _lock:
             if key in self._spent:
                 self._spent[key] = self._plus(key, change)
 
@@ -70,14 +77,14 @@ class MemoryLedger:
         return Amount(spent.tokens + amount.tokens, spent.nano_usd + amount.nano_usd)
 
     def book(self, rate: RateLimit, max_wait: float) -> float | None:
-        with self._lock:
+        with _lock:
             now, starts = time.monotonic(), self._starts[rate.key]
             while starts and starts[0] <= now - RATE_WINDOW:
                 starts.popleft()
             wait = 0.0 if len(starts) < rate.per_minute else starts[-rate.per_minute] + RATE_WINDOW - now
             if wait > max_wait:
                 return None
-            starts.append(now + wait)
+            insort(starts, now + wait)  # Clients of one key may have different limits.
             return wait
 
 
@@ -106,20 +113,24 @@ class Budget:
                 raise ConfigError("A Budget's period must be at least one second.")
         elif self.per not in (None, "month", *_PERIODS):
             raise ConfigError("per must be 'minute', 'hour', 'day', 'month', a timedelta or None.")
+        if not isinstance(self.name, str) or not self.name.isprintable() or not 0 < len(self.name) <= 200:
+            raise ConfigError("A Budget's name must be 1 to 200 printable characters.")
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self  # A copy of the ledger would double the budget.
 
     @property
     def limit(self) -> Amount:
-        unlimited = 2**62
         return Amount(
-            min(int(self.tokens), unlimited) if self.tokens else unlimited,
-            min(round(self.usd * NANO), unlimited) if self.usd else unlimited,
+            int(min(self.tokens, _UNLIMITED)) if self.tokens else _UNLIMITED,
+            round(min(self.usd * NANO, _UNLIMITED)) if self.usd else _UNLIMITED,
         )
 
     def account(self, now: float) -> str:
-        """The ledger key of the period that holds the Unix time `now`."""
+        """The ledger key of the period that holds the Unix time `now`. Stores keep these keys."""
         if self.per is None:
             return f"{self.name}/total"
         if self.per == "month":
             return f"{self.name}/month/{datetime.fromtimestamp(now, UTC):%Y-%m}"
         seconds = self.per.total_seconds() if isinstance(self.per, timedelta) else _PERIODS[self.per]
-        return f"{self.name}/{seconds:g}s/{int(now // seconds)}"
+        return f"{self.name}/{seconds:.15g}s/{int(now // seconds)}"

@@ -1,5 +1,6 @@
 """One run's account of time and usage. Every judge attempt passes through it."""
 
+import logging
 import math
 import time
 from collections.abc import Callable
@@ -7,8 +8,10 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from clef_judge._budget import NANO, Amount, Budget, Ledger, MemoryLedger, RateLimit
-from clef_judge._errors import JudgeError, Reason
+from clef_judge._errors import JudgeError, Reason, StoreError
 from clef_judge._flow import Flow, Step, pause, within
+
+logger = logging.getLogger("clef_judge")
 
 T = TypeVar("T")
 
@@ -61,31 +64,46 @@ class Meter:
 
         If `step` raises, or `used` gives `None`, the usage is unknown and the reservation stays charged.
         """
-        yield from self._wait_for_rate_limit()
-        self.check_deadline()
-        account = yield from self._reserve(worst_tokens)
+        account = yield from self._admit(worst_tokens)
         self._requests += 1
         self._tokens += worst_tokens
         result = yield within(self.deadline, step)
-        if (tokens := used(result)) is not None and tokens != worst_tokens:
+        if (tokens := used(result)) is not None and tokens >= 0:
             self._tokens += tokens - worst_tokens
-            if self._budget:
-                change = Amount(tokens - worst_tokens, self._cost(tokens) - self._cost(worst_tokens))
-                yield from self._transact(self._budget.ledger, lambda ledger: ledger.adjust(account, change))
+            yield from self._settle(account, worst_tokens, tokens)
         return result
 
-    def _wait_for_rate_limit(self) -> Flow[None]:
+    def _admit(self, tokens: int) -> Flow[str]:
+        """Return the budget's account once an attempt may be sent. One that is refused costs nothing."""
+        self.check_deadline()
+        # The budget comes first, so that a spent one does not use up the request slots of others.
+        account = yield from self._reserve(tokens)
+        try:
+            wait = yield from self._book_slot()
+            self.check_deadline()
+        except JudgeError:
+            yield from self._settle(account, tokens, 0)
+            raise
+        if wait > 0:
+            # Nothing is held while waiting: the run may be cancelled, or the budget's period may end.
+            yield from self._settle(account, tokens, 0)
+            yield pause(wait)
+            self.check_deadline()
+            account = yield from self._reserve(tokens)
+        return account
+
+    def _book_slot(self) -> Flow[float]:
         if (rate := self._rate_limit) is None:
-            return
+            return 0.0
         wait = yield from self._transact(_PROCESS_LEDGER, lambda ledger: ledger.book(rate, self.remaining))
         if wait is None:
+            self.check_deadline()
             raise JudgeError(
                 f"The limit of {rate.per_minute} requests a minute leaves no slot before the deadline. "
                 "Send fewer, or raise requests_per_minute= if the account allows more.",
                 Reason.RATE_LIMITED,
             )
-        if wait > 0:
-            yield pause(wait)
+        return wait
 
     def _reserve(self, tokens: int) -> Flow[str]:
         if (budget := self._budget) is None:
@@ -101,8 +119,21 @@ class Meter:
             )
         return account
 
+    def _settle(self, account: str, reserved: int, used: int) -> Flow[None]:
+        if self._budget is None or used == reserved:
+            return
+        change = Amount(used - reserved, self._cost(used) - self._cost(reserved))
+        try:
+            yield from self._transact(self._budget.ledger, lambda ledger: ledger.adjust(account, change))
+        except StoreError as error:
+            if used > reserved:
+                raise
+            # A lost refund cannot overspend, so it need not cost a verdict that is already paid for.
+            logger.warning("%d unused tokens stay charged to the budget: %s", reserved - used, error)
+
     def _cost(self, tokens: int) -> int:
-        return math.ceil(tokens * (self._price or 0) * NANO / 1e6)
+        # Rounded first, or float error would add a billionth and refuse the last call that a budget covers.
+        return math.ceil(round(tokens * (self._price or 0) * NANO / 1e6, 3))
 
     def _transact(self, own: Ledger, action: Callable[[Ledger], T]) -> Flow[T]:
         if (shared := self._shared) is None:
