@@ -1,0 +1,185 @@
+"""Find the answer in a chain's output, and rebuild that output around the served text."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from langchain_core.documents import Document
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from pydantic import BaseModel
+
+from clef_judge import InputError
+from langchain_clef._capture import Capture, ModelCall, words
+from langchain_clef._conversation import Selector, fields_of, select
+from langchain_clef._messages import IDENTIFIER, tool_calls_only
+from langchain_clef._tool_results import is_structured_echo
+
+Answer = str | BaseMessage
+
+_ANSWER_KEYS = ("answer", "result", "output", "response", "generation", "output_text", "text", "messages")
+_MAX_DEPTH = 12
+
+
+def text_of(answer: Answer) -> str:
+    return answer if isinstance(answer, str) else answer.text
+
+
+def find_answer(output: Any, selector: Selector | None = None) -> Answer:
+    """The string or message in `output` that is the answer."""
+    if "__interrupt__" in fields_of(output):
+        raise InputError("The wrapped graph was interrupted. Use ClefJudgeMiddleware, or wrap one node.")
+    answer = _answer_in(output if selector is None else select("answer", selector, output))
+    if answer is None:
+        raise InputError(
+            f"No answer was found in the chain's output, a {type(output).__name__}. "
+            "Say where its text is with answer=."
+        )
+    if selector is not None and text_of(answer) not in strings_in(output):
+        raise InputError("The answer= function must return a string or message that is in the output.")
+    return answer
+
+
+def _answer_in(value: Any) -> Answer | None:
+    if isinstance(value, str | BaseMessage):
+        return value
+    if isinstance(value, list):
+        return value[-1] if value and isinstance(value[-1], AIMessage) else None
+    fields = fields_of(value)
+    places = [fields[key] for key in _ANSWER_KEYS if key in fields] or (
+        list(fields.values()) if len(fields) == 1 else []
+    )
+    return next((answer for answer in map(_answer_in, places) if answer is not None), None)
+
+
+def strings_in(value: Any, depth: int = _MAX_DEPTH) -> Iterator[str]:
+    """Every string and number in `value`, as text."""
+    if isinstance(value, str | int | float):
+        yield str(value)
+    elif isinstance(value, BaseMessage):
+        yield value.text
+    elif depth:
+        for item in value if isinstance(value, list | tuple) else fields_of(value).values():
+            yield from strings_in(item, depth - 1)
+
+
+def like(original: str, text: str) -> str:
+    """`text` as the same kind of string. A new one is made, since a subclass can carry other text."""
+    try:
+        copy = type(original)(text)
+    except Exception:
+        return text
+    return copy if copy == text else text
+
+
+def map_parts(value: Any, change: Callable[[Any], Any]) -> Any:
+    """A copy of a dict, model, list or tuple with `change` applied to each part; else `None`."""
+    if isinstance(value, list | tuple):
+        items = [change(item) for item in value]
+        return items if isinstance(value, list) else tuple(items)
+    fields = {key: change(item) for key, item in fields_of(value).items()}
+    if isinstance(value, BaseModel):
+        return type(value).model_construct(**fields)  # Not a copy, which would keep private attributes.
+    return fields if isinstance(value, Mapping) else None
+
+
+def with_answer(output: Any, old: Answer, new: AIMessage) -> Any:
+    """`output` as it would have been had the model replied `new`."""
+    if isinstance(output, str):
+        return like(output, new.text) if output == text_of(old) else output
+    if isinstance(output, BaseMessage | Document):
+        return new if isinstance(output, AIMessage) and output.text == text_of(old) else output
+    changed = map_parts(output, lambda part: with_answer(part, old, new))
+    return output if changed is None else changed
+
+
+class Rebuilder:
+    """Puts the served text in the answer's place, and blanks whatever else a model may have written.
+
+    A side value is kept only when it can be traced to the input, a document, a tool or the served text.
+    """
+
+    def __init__(
+        self,
+        answer: Answer,
+        served: AIMessage,
+        given: set[str],
+        capture: Capture,
+        writer: ModelCall | None,
+        rejected: Sequence[str],
+    ) -> None:
+        self._answer, self._served, self._given = answer, served, given
+        self._capture, self._writer, self._drafts = capture, writer, [*rejected, text_of(answer)]
+
+    def rebuild(self, output: Any, keep: Sequence[str] = ()) -> Any:
+        rebuilt = self._safe(output)
+        kept = {key: value for key, value in fields_of(output).items() if key in keep}
+        kept = {key: value for key, value in kept.items() if text_of(self._answer) not in strings_in(value)}
+        if not kept:
+            return rebuilt
+        return rebuilt.model_copy(update=kept) if isinstance(rebuilt, BaseModel) else rebuilt | kept
+
+    def _safe(self, value: Any, depth: int = _MAX_DEPTH) -> Any:
+        if isinstance(value, str):
+            if value is self._answer or (value == self._drafts[-1] and value not in self._given):
+                return like(value, self._served.text)
+            return value if self._is_traceable(value) else ""
+        if isinstance(value, int | float):
+            return value if self._is_traceable(str(value)) else None
+        if isinstance(value, BaseMessage):
+            return self._safe_message(value)
+        if isinstance(value, Document) and id(value) in self._documents:
+            return value
+        if not depth:
+            return None
+        if isinstance(value, Mapping):  # A model can write the keys too.
+            value = {k: v for k, v in value.items() if str(k).isidentifier() or self._is_traceable(str(k))}
+        safe = map_parts(value, lambda part: self._safe(part, depth - 1))
+        if isinstance(value, Document):
+            safe.type = value.type
+        elif isinstance(safe, list):
+            safe = [item for item, was in zip(safe, value, strict=True) if item or item == was]
+        return safe
+
+    def _safe_message(self, message: BaseMessage) -> BaseMessage | None:
+        if message is self._answer:
+            return self._served
+        if isinstance(message, ToolMessage):
+            return message.model_copy(update={"content": ""}) if is_structured_echo(message) else message
+        if not isinstance(message, AIMessage):
+            return message if self._is_traceable(message.text) else None
+        replies = (call.reply for call in self._capture.calls if call.reply)
+        if message.text in self._given and all(message.id != reply.id for reply in replies):
+            return message
+        if message.tool_calls:
+            bare = tool_calls_only(message)
+            bare.tool_calls = [{**call, "args": {}} for call in bare.tool_calls]  # They may be an answer.
+            return bare
+        return self._served if message.text == self._drafts[-1] else None
+
+    def _is_traceable(self, text: str) -> bool:
+        if text in self._given or text in self._served.text or text in self._retrieved:
+            return True
+        if IDENTIFIER.fullmatch(text):
+            return not words(text) & self._written_words
+        # Formatted context, or a snippet of it.
+        is_shown = self._writer is not None and any(text in m.text for m in self._writer.messages)
+        return is_shown and not any(written in text or text in written for written in self._unserved)
+
+    @cached_property
+    def _documents(self) -> dict[int, Document]:
+        return {id(d): d for documents in self._capture.untouched_lists for d in documents}
+
+    @cached_property
+    def _retrieved(self) -> set[str]:
+        return set(strings_in(list(self._documents.values())))
+
+    @cached_property
+    def _unserved(self) -> list[str]:
+        texts = (call.text.strip() for call in self._capture.calls)
+        return [text for text in texts if text and text not in self._served.text and text not in self._given]
+
+    @cached_property
+    def _written_words(self) -> set[str]:
+        replies = [call.reply for call in self._capture.calls if call.reply]
+        parts = [[r.content, r.additional_kwargs, [c["args"] for c in r.tool_calls]] for r in replies]
+        return words(" ".join([*self._drafts, *strings_in(parts)]))
