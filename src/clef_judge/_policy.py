@@ -46,8 +46,11 @@ class Policy(BaseModel):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Replace `path` in one step, so that a starting gate never reads half a policy."""
         partial = Path(f"{os.fspath(path)}.{os.getpid()}.partial")
-        partial.write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
-        partial.replace(path)
+        try:
+            partial.write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
 
     @property
     def seconds_left(self) -> float:
@@ -57,11 +60,12 @@ class Policy(BaseModel):
 
     def ensure_valid_for(self, fingerprint: Mapping[str, object], repair: str) -> None:
         """Raise `ConfigError`, naming the field, unless the guarantee holds for such a gate."""
-        again = "Run `clef-judge qualify` again; the labels can be reused."
-        for name in sorted(self.fingerprint.keys() | fingerprint.keys()):
+        again = "Run `clef-judge qualify` again with this gate's settings; the labels can be reused."
+        for name in {**fingerprint, **self.fingerprint}:  # The gate's order names the judge before its parts.
             if (qualified := self.fingerprint.get(name)) != (actual := fingerprint.get(name)):
                 raise ConfigError(
-                    f"The policy was qualified with {name}={qualified!r}, but this gate has {actual!r}. {again}"
+                    f"The policy was qualified with {name}={qualified!r}, but this gate has {actual!r}. "
+                    f"{again}"
                 )
         if self.covers_repair and repair not in (self.covers_repair, "off"):
             raise ConfigError(

@@ -5,6 +5,7 @@ import typer
 from clef_judge.cli._check import check
 from clef_judge.cli._doctor import doctor
 from clef_judge.cli._eval import eval_command
+from clef_judge.cli._qualify import qualify_command
 from clef_judge.cli._runs import runs
 from clef_judge.cli._terminal import reporting_errors
 
@@ -17,6 +18,7 @@ app = typer.Typer(
 app.command()(check)
 app.command()(doctor)
 app.command("eval")(eval_command)
+app.command("qualify")(qualify_command)
 
 
 app.add_typer(runs, name="runs")

@@ -5,6 +5,7 @@ import os
 import sqlite3
 import threading
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -43,6 +44,10 @@ class RulingCache:
             self._db = sqlite3.connect(self._path, timeout=60, isolation_level=None, check_same_thread=False)
         except (OSError, sqlite3.Error) as error:
             raise self._unusable(error) from None
+        # Spares a disk flush for each row. It is only speed, and two first runs at once can race for it.
+        with suppress(StoreError):
+            self._execute("PRAGMA journal_mode = WAL")
+            self._execute("PRAGMA synchronous = NORMAL")
         try:
             self._execute("CREATE TABLE IF NOT EXISTS rulings (key TEXT PRIMARY KEY, value TEXT NOT NULL)")
         except StoreError:

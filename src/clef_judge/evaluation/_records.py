@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+from collections import deque
 from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple
@@ -44,7 +45,7 @@ def read_records(content: bytes, columns: Collection[str], required: Collection[
 
 
 def _column(name: str) -> str:
-    return "_".join(name.casefold().replace("-", " ").replace("\ufeff", "").strip().strip('"').split())
+    return "_".join(name.casefold().replace("-", " ").strip('\ufeff" ').split())
 
 
 def _listed(names: Iterable[str]) -> str:
@@ -86,8 +87,12 @@ def _from_json(text: str) -> Iterator[tuple[str, Iterable[tuple[str, Any]]]]:
 def _from_csv(text: str, required: Collection[str]) -> Iterator[tuple[str, Iterable[tuple[str, Any]]]]:
     # The default limit is smaller than many a row's evidence.
     csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))
-    delimiter, number, header = _find_header(text, required)
-    rows = islice(_rows(text, delimiter, strict=True), number, None)
+    delimiter, number, headings = _find_header(text, required)
+    header = list(map(_column, headings))
+    is_spaced = any(heading.startswith(" ") for heading in headings)
+    lines = io.StringIO(text, newline="")
+    deque(islice(csv.reader(lines, delimiter=delimiter), number), maxlen=0)  # A title may be quoted anyhow.
+    rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=is_spaced, strict=True)
     width = max(index for index, name in enumerate(header, 1) if name)
     while True:
         number += 1
@@ -110,22 +115,16 @@ def _from_csv(text: str, required: Collection[str]) -> Iterator[tuple[str, Itera
         yield f"row {number}", zip(header, (_GUARD.sub("", cell) for cell in padded), strict=False)
 
 
-def _rows(text: str, delimiter: str, *, strict: bool) -> Iterator[list[str]]:
-    return csv.reader(
-        io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=strict
-    )
-
-
 def _find_header(text: str, required: Collection[str]) -> tuple[str, int, list[str]]:
-    """The delimiter, row number and names of the first row that names the required columns."""
+    """The delimiter, row number and cells of the first row that names the required columns."""
     missing = list(required)
     for delimiter in _DELIMITERS:
-        rows = islice(_rows(text[:100_000], delimiter, strict=False), _ROWS_ABOVE_HEADER + 1)
-        for number, cells in enumerate(rows, 1):
+        rows = csv.reader(io.StringIO(text[:100_000], newline=""), delimiter=delimiter)
+        for number, cells in enumerate(islice(rows, _ROWS_ABOVE_HEADER + 1), 1):
             header = list(map(_column, cells))
             missing = min(missing, [name for name in required if name not in header], key=len)
             if not missing:
-                return delimiter, number, header
+                return delimiter, number, cells
     raise InputError(
         f"the header lacks {_listed(missing)}. A label file is CSV or JSON Lines with {_listed(required)}."
     )
