@@ -23,7 +23,7 @@ from clef_judge.adapters import DraftLike, Flow, Prompt, Step, adrive, harmless
 from llama_index_clef._agent_evidence import evidence_in, remember
 from llama_index_clef._agent_tools import is_watched, watched
 from llama_index_clef._capture import ModelCall
-from llama_index_clef._guard import Exchange, FactsSource, Guard, history_of
+from llama_index_clef._guard import Exchange, FactsSource, Guard, fixed_facts, history_of
 from llama_index_clef._responses import AnyResponse
 from llama_index_clef._rewrite import continued
 from llama_index_clef._spans import traced
@@ -52,7 +52,7 @@ class ClefFunctionAgent(FunctionAgent):
 
     def __init__(self, *, gate: Gate, facts: FactsSource = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self._guard = Guard(gate, facts=facts)
+        self._guard = Guard(gate, facts=fixed_facts(facts))
         self._refuse_unjudged_endings(self.early_stopping_method)
         # Done now as well as in `get_tools`, because `AgentWorkflow` reads this field directly.
         self.tools = [self._watched(tool) for tool in self.tools or () if isinstance(tool, BaseTool)]

@@ -64,7 +64,7 @@ class Capture:
         self.answers: list[Answer] = []
         self.retrieved: list[NodeWithScore] = []
         self.early_error: BaseException | None = None
-        """An error that an LLM or retriever raised before any LLM had written, so it quotes no draft."""
+        """An error that an LLM or retriever raised before any LLM had written."""
         self.written = False
         """Whether any LLM or engine has produced text."""
         self._parents: dict[str, str | None] = {}

@@ -15,8 +15,8 @@ from llama_index.core.prompts.mixin import PromptDictType
 from clef_judge import ClefError, ConfigError, Gate, InputError, Passage, Verdict
 from clef_judge.adapters import Flow, History, adrive, check_flow, describe_failure, drive
 from llama_index_clef._capture import Capture
-from llama_index_clef._guard import Exchange, FactsSource, Guard, resolve_facts
-from llama_index_clef._responses import AnyResponse, Stream, as_stream, drain, text_of
+from llama_index_clef._guard import Exchange, FactsSource, Guard, fixed_facts, resolve_facts
+from llama_index_clef._responses import AnyResponse, Stream, as_stream, draft_of, drain, text_of
 from llama_index_clef._sources import sources_of
 from llama_index_clef._spans import traced
 
@@ -37,7 +37,7 @@ class ClefEvaluator(BaseEvaluator):
         if not isinstance(gate, Gate):
             raise ConfigError("gate must be a Gate, such as Gate(ClefJudge()).")
         self._gate = gate
-        self._facts = facts
+        self._facts = fixed_facts(facts)
 
     def _get_prompts(self) -> PromptDictType:
         return {}
@@ -104,7 +104,11 @@ class ClefEvaluator(BaseEvaluator):
         outcome = (response.metadata or {}).get("clef")
         if isinstance(outcome, dict) and outcome.get("answer") is None:
             return _of_notice(query, text, outcome)
-        return (yield from self._evaluate(query, text, sources_of(response, Capture()).passages, **options))
+        return (
+            yield from self._evaluate(
+                query, draft_of(response), sources_of(response, Capture()).passages, **options
+            )
+        )
 
     def _evaluate(
         self,

@@ -20,13 +20,14 @@ from clef_judge.adapters import (
     WriterFlow,
     drive,
     fail_flow,
+    freeze,
     harmless,
     require_release,
     run_flow,
 )
 from llama_index_clef._capture import Capture
-from llama_index_clef._errors import without_text
-from llama_index_clef._responses import EMPTY_RESPONSE, AnyResponse, Stream, tee, text_of
+from llama_index_clef._errors import may_quote_a_reply, without_text
+from llama_index_clef._responses import AnyResponse, Stream, draft_of, tee, text_of
 from llama_index_clef._rewrite import rewriter
 from llama_index_clef._served import served_response
 from llama_index_clef._sources import inner_answers, sources_of
@@ -72,7 +73,7 @@ class Guard:
 
     @classmethod
     def around(cls, engine: object, gate: Gate, llm: LLM | None, facts: FactsSource) -> "Guard":
-        guard = cls(gate, llm, facts, ends_with_its_model(engine))
+        guard = cls(gate, llm, fixed_facts(facts), ends_with_its_model(engine))
         if gate.repair == "rewrite" and llm is None and not guard.faithful:
             raise ConfigError(
                 f"This {type(engine).__name__} may change its answer after the LLM has written it, and a "
@@ -91,7 +92,8 @@ class Guard:
             with StageScope(Stage("draft", {}), exchange.tracers, {}), exchange.capture.active():
                 return (yield from work)
         except Exception as error:
-            if self.observes or isinstance(error, ClefError) or error is exchange.capture.early_error:
+            is_early = error is exchange.capture.early_error and not may_quote_a_reply(error)
+            if self.observes or is_early or isinstance(error, ClefError):
                 raise
             clean = without_text(error)
         raise clean  # Outside the handler, so that the original is not chained to it.
@@ -119,10 +121,10 @@ class Guard:
 
     def review(self, exchange: Exchange, drafted: AnyResponse) -> Flow[Response | PydanticResponse]:
         """The response to serve in place of `drafted`, which has been drained."""
-        capture, draft = exchange.capture, text_of(drafted)
+        capture = exchange.capture
         nodes, passages = sources_of(drafted, capture)
         writer = rewriter(capture, self.llm, faithful=self.faithful)
-        outcome = yield from self.decide(exchange, "" if draft == EMPTY_RESPONSE else draft, passages, writer)
+        outcome = yield from self.decide(exchange, draft_of(drafted), passages, writer)
         return served_response(drafted, outcome, nodes, inner_answers(drafted, capture))
 
     def observe(self, exchange: Exchange, served: AnyResponse, metadata: dict[str, Any], text: str) -> None:
@@ -140,6 +142,14 @@ class Guard:
         else:
             finished(text_of(response))
         return response
+
+
+def fixed_facts(source: FactsSource) -> FactsSource:
+    """A copy of constant facts, checked now so that no query fails on them."""
+    try:
+        return source if callable(source) else freeze("", (), None, source).facts
+    except InputError as error:
+        raise ConfigError(str(error)) from None
 
 
 def resolve_facts(source: FactsSource) -> Facts | None:

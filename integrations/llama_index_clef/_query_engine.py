@@ -4,7 +4,7 @@ from llama_index.core.base.base_query_engine import BaseQueryEngine
 from llama_index.core.base.response.schema import AsyncStreamingResponse
 from llama_index.core.llms import LLM
 from llama_index.core.prompts.mixin import PromptDictType, PromptMixinType
-from llama_index.core.schema import QueryBundle
+from llama_index.core.schema import NodeWithScore, QueryBundle
 
 from clef_judge import ConfigError, Gate
 from clef_judge.adapters import Flow, Step, adrive, drive
@@ -57,6 +57,9 @@ class ClefQueryEngine(BaseQueryEngine):
 
     def _update_prompts(self, prompts: PromptDictType) -> None:
         self._query_engine._update_prompts(prompts)
+
+    def retrieve(self, query_bundle: QueryBundle) -> list[NodeWithScore]:
+        return self._query_engine.retrieve(query_bundle)
 
     def _query(self, query_bundle: QueryBundle) -> AnyResponse:
         return drive(self._answer(query_bundle, asynchronous=False))

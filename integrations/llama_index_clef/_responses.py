@@ -18,9 +18,6 @@ from clef_judge.adapters import Flow, Step
 Stream = StreamingResponse | AsyncStreamingResponse
 AnyResponse = Response | PydanticResponse | Stream
 
-EMPTY_RESPONSE = "Empty Response"
-"""What a synthesizer answers when it had no nodes or its LLM wrote nothing."""
-
 
 def text_of(response: AnyResponse) -> str:
     """The text that a reader would get. A stream must have been drained."""
@@ -29,6 +26,12 @@ def text_of(response: AnyResponse) -> str:
     if isinstance(response, PydanticResponse):
         return "\n".join(_lines(response.response.model_dump(mode="json"))) if response.response else ""
     return response.response or ""
+
+
+def draft_of(response: AnyResponse) -> str:
+    """The text to judge. A synthesizer's placeholder for having no nodes or no reply is not an answer."""
+    text = text_of(response)
+    return "" if text == "Empty Response" else text
 
 
 def _lines(value: Any, path: str = "") -> Iterator[str]:
@@ -62,7 +65,11 @@ def _drain(response: StreamingResponse) -> None:
 
 
 async def _adrain(response: AsyncStreamingResponse) -> None:
-    await response.get_response()
+    try:
+        await response.get_response()
+    except BaseException:
+        response.response_txt = None  # It holds the part that was read, which would pass for the whole.
+        raise
     response.response_gen = areplay(text_of(response))
 
 

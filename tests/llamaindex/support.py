@@ -32,6 +32,7 @@ from llama_index.core.llms.llm import ToolSelection
 from llama_index.core.memory import ChatMemoryBuffer
 from llama_index.core.query_engine import (
     CitationQueryEngine,
+    CustomQueryEngine,
     MultiStepQueryEngine,
     RetrieverQueryEngine,
     RouterQueryEngine,
@@ -316,3 +317,12 @@ def everything_in(value):
 
 def evidence(judge, index=-1):
     return [passage.text for passage in judge.cases[index].pack.passages]
+
+
+class FunctionEngine(CustomQueryEngine):
+    """A custom engine that answers with a function of the question."""
+
+    answer: Any
+
+    def custom_query(self, query_str):
+        return self.answer(query_str)
