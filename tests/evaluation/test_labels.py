@@ -108,6 +108,7 @@ def changed(**fields):
         (as_csv([[*HEADER, "Grounded"], [*ROWS[0], "no"]]), "row 2: 'grounded' is given twice"),
         (as_csv([HEADER, *ROWS, ROWS[0]]), "row 4: it repeats row 2"),
         (as_lines(OBJECTS) + '{"id": "c",\n' + as_lines(OBJECTS), "line 3 is not valid JSON"),
+        ("# June\n" + as_lines(OBJECTS), "line 2 starts JSON Lines"),
         (as_lines(OBJECTS) + "7\n", "line 3 is not a JSON object"),
         (as_lines(OBJECTS) + "[" * 100_000, "line 3 is nested too deeply"),
         (changed(answer=None), "line 2: 'answer' is missing"),
@@ -136,7 +137,7 @@ def test_only_a_guarding_apostrophe_is_removed(read):
 
 
 def test_a_row_without_a_group_is_its_own(read):
-    examples = read(as_lines({**OBJECTS[0], "id": None, "group": g} for g in (1, "", "1", None, "x", " x")))
+    examples = read(as_lines({**OBJECTS[0], "id": None, "group": g} for g in (1, "", "1", None, "x", " X")))
     assert group_numbers(examples) == [0, 1, 0, 2, 3, 3]
 
 

@@ -96,7 +96,8 @@ def lottery(examples: Sequence[Example], seed: int) -> list[str]:
 def group_numbers(examples: Sequence[Example]) -> list[int]:
     """Each example's group, from 0. An example without one is its own group."""
     numbers: dict[str | int, int] = {}
-    return [numbers.setdefault(e.group or index, len(numbers)) for index, e in enumerate(examples)]
+    names = [" ".join((example.group or "").casefold().split()) for example in examples]
+    return [numbers.setdefault(name or index, len(numbers)) for index, name in enumerate(names)]
 
 
 def _examples(records: Sequence[Record]) -> tuple[Example, ...]:

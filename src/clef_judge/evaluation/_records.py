@@ -16,6 +16,7 @@ _ROWS_ABOVE_HEADER = 20
 # `runs export` adds the apostrophe so that a spreadsheet does not run the cell as a formula.
 _GUARD = re.compile(r"\A'(?=[=+\-@\t\r'])")
 _JSON_START = re.compile(r"\s*+(?:\{|\[\s*+[{\]])")
+_JSON_LINE = re.compile(r'^\{ ?"', re.MULTILINE)
 _BETWEEN_OBJECTS = re.compile(r"[\s\ufeff]*+")
 
 
@@ -125,6 +126,9 @@ def _find_header(text: str, required: Collection[str]) -> tuple[str, int, list[s
             missing = min(missing, [name for name in required if name not in header], key=len)
             if not missing:
                 return delimiter, number, cells
+    if found := _JSON_LINE.search(text, 0, 100_000):
+        line = text.count("\n", 0, found.start()) + 1
+        raise InputError(f"line {line} starts JSON Lines, but the text above it is not JSON. Delete that.")
     raise InputError(
         f"the header lacks {_listed(missing)}. A label file is CSV or JSON Lines with {_listed(required)}."
     )
