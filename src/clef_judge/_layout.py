@@ -11,8 +11,10 @@ if TYPE_CHECKING:
     from markdown_it import MarkdownIt
 
 _LINES = re.compile(r"[^\r\n]*+(?:\r\n?|\n|\Z)")
-# A draft in which no line starts with one of these, and that has no table, is paragraphs only.
-_MARKUP_START = re.compile(r"^[ \t]*+(?:[-+*_=#>`~]|[0-9]++[.)])", re.MULTILINE)
+# Parsing costs more than the rest of a run, so it is kept for what a line alone does not show.
+_NEEDS_PARSER = ("|", "```", "~~~", "# ", "#\t", "--", "==")
+# sentencex is quadratic in unclosed quotation marks, so it is shown this many characters at a time.
+_WINDOW = 2000
 LIST_SYNTAX = re.compile(r"(?:[ \t>]*+(?:[-+*•]|[0-9]{1,9}[.)]|#{1,6})[ \t]++)*+[ \t>]*+")
 _BOLD_LINE = re.compile(r"\*\*[^*\n]++\*\*")
 
@@ -52,7 +54,7 @@ def find_pieces(text: str) -> list[Piece]:
 
 def _leaves(text: str, line_count: int) -> list[tuple[str, int, int]]:
     """The kind and line range of each Markdown leaf block."""
-    if "|" not in text and not _MARKUP_START.search(text):
+    if not any(sign in text for sign in _NEEDS_PARSER):
         return [("sentence", 0, line_count)]
     leaves = []
     tokens = _parser().parse(text)
@@ -90,8 +92,17 @@ def _cut_line(line: str, offset: int, kind: str) -> list[Piece]:
     if kind == "item" or line[:body].strip(" \t>"):
         pieces = [Piece(offset, "item")]
     else:
-        starts = [0, *accumulate(map(len, sentencex.segment("en", line)))][:-1] or [0]
-        pieces = [Piece(offset + start, "sentence") for start in starts if start < len(line.rstrip())]
+        pieces = [Piece(offset + start, "sentence") for start in _sentence_starts(line.rstrip())]
     if content.rstrip("*_").endswith((":", "：")):
         pieces[-1] = Piece(pieces[-1].start, "lead_in")
     return pieces
+
+
+def _sentence_starts(line: str) -> list[int]:
+    starts, at = [0], 0
+    while True:
+        lengths = [len(sentence) for sentence in sentencex.segment("en", line[at : at + _WINDOW])]
+        starts += [at + end for end in accumulate(lengths[:-1])]
+        if at + _WINDOW >= len(line):
+            return starts
+        at = max(starts[-1], at + _WINDOW // 2)

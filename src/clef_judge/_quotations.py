@@ -12,7 +12,8 @@ _QUOTED = re.compile(
     r"|(?<![\w'])'(?=\w)((?:[^'\n]|(?<=\w)'(?=\w)){1,500}+)(?<!\s)'(?!\w)"
     r"|‘((?:[^‘’\n]|’(?=\w))++)’"
 )
-_OPENERS = re.compile(r"[\"“„«「『‘]|'(?<!\w')")
+# Scanning for one of a set of characters is ten times quicker than trying the pattern above everywhere.
+_MARK = re.compile(r"[`\"“„«「『‘']")
 # A writer that puts its own answer in marks attributes it to no source.
 _OWN_WORDS = re.compile(
     r"\b(?:the|my) (?:answer|response|reply) (?:is|would be):?\s*+\Z"
@@ -28,10 +29,11 @@ _MIN_WORDS = 5
 
 
 def find_quotations(text: str) -> Iterator[tuple[int, int, str]]:
-    if not _OPENERS.search(text):
-        return
-    for match in _QUOTED.finditer(text):
-        if match.lastindex:
+    at = 0
+    while mark := _MARK.search(text, at):
+        match = _QUOTED.match(text, mark.start())
+        at = (match or mark).end()
+        if match and match.lastindex:
             quoted = match[match.lastindex]
             is_long = len(quoted.split()) + len(_UNSPACED.findall(quoted)) // 2 >= _MIN_WORDS
             if is_long and not _OWN_WORDS.search(text, max(0, match.start() - 40), match.start()):

@@ -13,7 +13,7 @@ from clef_judge._case import TASK_SCOPE, Case, bind
 from clef_judge._draft import Draft, DraftLike, read_draft
 from clef_judge._errors import ClefError, InputError, JudgeError, Reason, StoreError, WindowExceededError
 from clef_judge._evidence import Pack
-from clef_judge._flow import Flow, Step, bounded
+from clef_judge._flow import Flow, Step, bounded, within
 from clef_judge._judge import consult
 from clef_judge._limits import MAX_BLOCKS
 from clef_judge._meter import Meter
@@ -30,6 +30,8 @@ logger = logging.getLogger("clef_judge")
 
 WriterFlow: TypeAlias = Callable[[Prompt], Flow[DraftLike]]
 Progress: TypeAlias = Callable[[str], Step]
+
+_STORE_WAIT = 30.0
 
 
 class Run:
@@ -225,7 +227,11 @@ class Run:
     def save(self, outcome: Outcome, error: ClefError | None) -> Flow[None]:
         if store := self.settings.store:
             record = self._record(outcome, error)
-            yield Step(lambda: store.save(record))
+            try:
+                # Past the run's deadline if need be, so that a run which timed out is still recorded.
+                yield within(time.monotonic() + _STORE_WAIT, Step(lambda: store.save(record)))
+            except TimeoutError:
+                raise StoreError(f"The store did not record the run within {_STORE_WAIT:g} s.") from None
 
     def report(self, outcome: Outcome, error: ClefError | None) -> None:
         for tracer in self._tracers:

@@ -14,6 +14,9 @@ MIN_THRESHOLD = 0.5
 _ROUNDING = 0.005
 _MAX_DRIFT = 0.2
 
+# isinstance tries these in order, and the abstract class is ten times slower.
+MAPPING = (dict, Mapping)
+
 
 @dataclass(frozen=True, slots=True)
 class Check:
@@ -87,7 +90,7 @@ def validate_distribution(
     probabilities: Mapping[str, float], labels: Collection[str], chosen: str | None = None
 ) -> None:
     """Raise unless `probabilities` is a distribution over exactly `labels` with `chosen` on top."""
-    if not isinstance(probabilities, Mapping) or probabilities.keys() != set(labels):
+    if not isinstance(probabilities, MAPPING) or probabilities.keys() != set(labels):
         raise malformed("an answer's labels are not those that were offered")
     values = probabilities.values()
     if not all(map(is_probability, values)):
@@ -112,7 +115,7 @@ def validate(case: Case, assessment: Assessment, threshold: float) -> Verdict:
         if not isinstance(ruling, Ruling) or not isinstance(ruling.label, str):
             raise malformed("an answer has no label")
         validate_distribution(ruling.probabilities, labels, ruling.label)
-        if not all(source in range(len(case.pack.passages)) for source in ruling.sources):
+        if ruling.sources and not all(source in range(len(case.pack.passages)) for source in ruling.sources):
             raise malformed("an answer names a passage that does not exist")
         probability = float(ruling.probabilities[labels[0]])
         passed = ruling.label == labels[0] and probability >= threshold

@@ -11,7 +11,7 @@ Content: TypeAlias = str | Mapping[str, Any] | Sequence[Any]
 
 
 def ensure_content(value: object, what: str) -> None:
-    if not isinstance(value, str | Mapping | list | tuple):
+    if not isinstance(value, (str, Mapping, list, tuple)):
         raise InputError(f"{what} must be a string, a mapping or a list, not {type(value).__name__}.")
 
 
@@ -53,7 +53,7 @@ class Choice:
         for name, description in self.criteria.items():
             if not isinstance(name, str) or not name:
                 raise InputError("The name of a Choice's option must be a non-empty string.")
-            if description is not None:
+            if description is not None and not isinstance(description, str):
                 ensure_content(description, "An option's description")
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
-from clef_judge._verdict import is_probability, malformed, validate_distribution
+from clef_judge._verdict import MAPPING, is_probability, malformed, validate_distribution
 from clef_judge.clef._questions import Choice, Noul, Question
 
 A = TypeVar("A")
@@ -114,14 +114,14 @@ def _count(usage: Mapping[str, Any] | None, name: str) -> int | None:
 
 
 def _read_answer(answer: Any, question: Question) -> Answer:
-    if not isinstance(answer, Mapping) or answer.get("type") != question.type:
+    if not isinstance(answer, MAPPING) or answer.get("type") != question.type:
         raise malformed("an answer is not of its question's type")
     if isinstance(question, Noul):
         if not is_probability(answer.get("noul")):
             raise malformed("a probability is not a number from 0 to 1")
         return NoulAnswer(float(answer["noul"]))
     probabilities: Any = answer.get("probabilities")
-    confidence = float(answer["confidence"]) if is_probability(answer.get("confidence")) else None
+    confidence = stated if is_probability(stated := answer.get("confidence")) else None
     if isinstance(question, Choice):
         if not isinstance(choice := answer.get("choice"), str):
             raise malformed("an answer has no label")

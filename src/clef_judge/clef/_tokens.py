@@ -7,6 +7,7 @@ _LETTERS = string.ascii_letters.encode()
 _DIGITS = string.digits.encode()
 _BLANKS = string.whitespace.encode()
 _ASCII = bytes(range(128))
+_BLANK_OR_NOT = bytes(ord(" " if byte in _BLANKS else "x") for byte in range(256))
 
 
 class Tokens(NamedTuple):
@@ -26,7 +27,8 @@ def estimate(text: bytes) -> Tokens:
     foreign = len(marks.translate(None, _ASCII))
     punctuation = len(marks) - digits - foreign
     # Tokenizers split at blanks, so a word is at least a token.
-    least = int(max(0.9 * len(text.split()), foreign / 16))
+    words = text.translate(_BLANK_OR_NOT).count(b" x")
+    least = int(max(0.9 * words, foreign / 16))
     likely = int(letters / 4.2 + digits + punctuation * 0.6 + foreign / 6)
     high = int(letters / 1.6 + len(marks) + (len(rest) - len(marks)) / 4)
     return Tokens(least, max(least, likely), max(least, high))
