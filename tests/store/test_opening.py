@@ -4,8 +4,10 @@ import socket
 import stat
 import subprocess
 import sys
+import threading
 import traceback
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -13,6 +15,7 @@ from sqlalchemy import make_url
 
 from clef_judge import Budget, ConfigError, Gate, StoreError
 from clef_judge.store import Store
+from clef_judge.store._backend import Backend
 from clef_judge.testing import FakeJudge
 from tests.store.helpers import BAD, GOOD, ask, connect, gate_on, sql
 
@@ -83,6 +86,7 @@ def test_without_create_no_table_is_made(url):
         "mysql://clef:hunter2@127.0.0.1/db",
         "postgresql://clef:hunter2/db",
         "postgresql://clef:x@hunter2@127.0.0.1/db",
+        "postgresql://clef@/db?host=127.0.0.1&port=hunter2",
         "host=127.0.0.1 password=hunter2",
     ],
 )
@@ -178,3 +182,17 @@ def test_a_missing_extra_names_its_install_command(module, url):
     )
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=False)
     assert 'pip install ".[store]"' in result.stderr.splitlines()[-1]
+
+
+def test_openers_that_all_find_no_tables_create_them_once(url, monkeypatch):
+    together, read = threading.Barrier(6, timeout=120), Backend.read
+
+    def read_then_wait_for_the_others(backend, action):
+        found = read(backend, action)
+        together.wait()
+        return found
+
+    monkeypatch.setattr(Backend, "read", read_then_wait_for_the_others)
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(lambda _: Store(url).close(), range(6)))
+    assert sql(url, "SELECT version FROM clef_schema") == [(1,)]

@@ -8,7 +8,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from clef_judge import Gate, JudgeError, Passage
+from clef_judge._evidence import freeze
 from clef_judge.cli import main
+from clef_judge.evaluation._labels import read_labels
 from clef_judge.store import Store
 from clef_judge.testing import FakeJudge
 from tests.store.helpers import BAD, EVIDENCE, GOOD, QUESTION, a_record, ask, gate_on, renamed
@@ -223,3 +225,47 @@ def test_prune_reads_ages_and_dates_and_refuses_the_rest(runs, sqlite_url):
         assert store.count() == 3
         assert "Deleted 1 run " in runs("prune", "--older-than", "30d")
         assert store.count() == 2
+
+
+@pytest.mark.parametrize("name", ["rows.csv", "rows.jsonl"])
+def test_a_labelled_export_reads_back_as_it_was_recorded(runs, gate, sqlite_url, tmp_path, name):
+    texts = [
+        "=1+1",
+        "- Item",
+        "'Twas",
+        "''",
+        "\rA",
+        'A;"B"\r\nC\rD',
+        " pad ",
+        "\x00\x85\u2028返品",
+        "[1]",
+        "007",
+        "",
+    ]
+    for text in texts:
+        inputs = {"evidence": [Passage(text, "a"), "b"], "history": [("user", text)], "facts": [text]}
+        ask(
+            gate, f"{text} Anyone.", question=text, writer=lambda prompt, text=text: f"{text} Fine.", **inputs
+        )
+    ask(gate, evidence=[])
+    ask(gate, "")
+    runs("export", "--out", name)
+
+    path = tmp_path / name
+    if name.endswith(".csv"):
+        rows = read_csv(path)
+        with path.open("w", encoding="utf-8-sig", newline="") as file:
+            writer = csv.DictWriter(file, rows[0])  # Quotes only where needed, as a spreadsheet does.
+            writer.writeheader()
+            writer.writerows(row | {"grounded": "no"} for row in rows)
+    else:
+        path.write_bytes(path.read_bytes().replace(b'"grounded": null', b'"grounded": false'))
+
+    examples = read_labels(path).examples
+    assert len(examples) == len(texts) + 2
+    with Store(sqlite_url) as store:
+        for example in examples:
+            record = store.get(example.id)
+            assert freeze(example.question, example.evidence, example.history, example.facts) == record.pack
+            drafts = [example.answer, example.repaired_answer][: len(record.rounds)]
+            assert drafts == [one.draft for one in record.rounds]

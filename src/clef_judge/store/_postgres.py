@@ -25,6 +25,7 @@ _NOW = text("SELECT CAST(extract(epoch FROM clock_timestamp()) AS double precisi
 
 # The client waits this much longer than the server, so that a server that can still cancel does so first.
 _GRACE = 1.0
+_CONNECTIONS = 8
 
 _engines: "weakref.WeakSet[Engine]" = weakref.WeakSet()
 
@@ -61,14 +62,17 @@ class PostgreSQL(Backend):
             url.set(drivername="postgresql+psycopg", query={**defaults, **url.query}),
             isolation_level="READ COMMITTED",  # What is read after taking a lock must be current.
             pool_pre_ping=True,
+            pool_size=_CONNECTIONS,
+            max_overflow=0,
             pool_timeout=timeout,
             hide_parameters=True,
         )
 
         @event.listens_for(self._engine, "do_connect")
         def connect(dialect: object, record: object, args: Any, options: Any) -> _ImpatientConnection:
-            # Prepared statements do not survive every pooler.
-            connection = _ImpatientConnection.connect(*args, **options, prepare_threshold=None)
+            # Whatever the URL says, locks need transactions, and not every pooler keeps prepared statements.
+            fixed = {"autocommit": False, "prepare_threshold": None}
+            connection = _ImpatientConnection.connect(*args, **options | fixed)
             connection.patience = timeout + _GRACE
             return connection
 

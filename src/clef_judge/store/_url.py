@@ -29,7 +29,9 @@ def open_backend(url: str | URL, *, timeout: float, create: bool) -> Backend:
         require("store", "psycopg")
         from clef_judge.store._postgres import PostgreSQL
 
-        return PostgreSQL(parsed, timeout=timeout)
+        with suppress(ArgumentError):
+            return PostgreSQL(parsed, timeout=timeout)
+        raise ConfigError("The store's URL has a host or port that cannot be read.")
     raise ConfigError(f"The store must be SQLite or PostgreSQL, such as {_EXAMPLES}.")
 
 
