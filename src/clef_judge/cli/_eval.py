@@ -34,7 +34,7 @@ def eval_command(
     ] = None,
     html: Annotated[Path | None, typer.Option(help="Write a self-contained report here.")] = None,
     as_json: options.JsonOption = False,
-    concurrency: replaying.ConcurrencyOption = 4,
+    concurrency: replaying.ConcurrencyOption = None,
     deadline: replaying.DeadlineOption = 300,
     cache: replaying.CacheOption = None,
     rejudge: replaying.RejudgeOption = False,

@@ -33,7 +33,7 @@ def qualify_command(
     url: options.UrlOption = None,
     context_window: options.WindowOption = None,
     as_json: options.JsonOption = False,
-    concurrency: replaying.ConcurrencyOption = 4,
+    concurrency: replaying.ConcurrencyOption = None,
     deadline: replaying.DeadlineOption = 300,
     cache: replaying.CacheOption = None,
     rejudge: replaying.RejudgeOption = False,

@@ -27,7 +27,9 @@ DataArgument = Annotated[Path, typer.Argument(metavar="DATA", help="Labelled ans
 CitationsOption = Annotated[
     bool, typer.Option("--require-citations", help="As the gate's require_citations=True.")
 ]
-ConcurrencyOption = Annotated[int, typer.Option(min=1, max=256, help="How many rows are judged at once.")]
+ConcurrencyOption = Annotated[
+    int | None, typer.Option(min=1, max=256, help="Rows judged at once. Default: 4, or 1 with --judge local.")
+]
 DeadlineOption = Annotated[float, typer.Option(help="Seconds for one row, waiting for its turn included.")]
 CacheOption = Annotated[
     Path | None,

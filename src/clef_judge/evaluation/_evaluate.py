@@ -22,7 +22,7 @@ def evaluate(
     mutations: int = 0,
     seed: int = 0,
     repair: Repair | None = None,
-    concurrency: int = 4,
+    concurrency: int | None = None,
     cache: str | os.PathLike[str] | None = None,
     rejudge: bool = False,
     watcher: Watcher | None = None,
@@ -34,7 +34,7 @@ def evaluate(
         mutations: Also derive up to this many mutations of each kind from the grounded answers.
         seed: Decides the sample and the mutations.
         repair: Variant D's repair. By default the one that the file's runs used, or else `"prune"`.
-        concurrency: How many rows are judged at once.
+        concurrency: How many rows are judged at once. By default 4, or 1 with `LocalJudge`.
         cache: The folder that keeps the judge's answers.
         rejudge: Forget the answers that were kept for this fingerprint.
         watcher: Hears the expected cost, then each finished row.

@@ -42,7 +42,7 @@ def qualify(
     confidence: float = 0.95,
     expires_in: timedelta | None = None,
     repair: Repair | None = None,
-    concurrency: int = 4,
+    concurrency: int | None = None,
     cache: str | os.PathLike[str] | None = None,
     rejudge: bool = False,
     watcher: Watcher | None = None,

@@ -12,7 +12,7 @@ from typing import Any, Protocol
 from clef_judge._case import Assessment, Case
 from clef_judge._errors import InputError, JudgeError, Reason
 from clef_judge._flow import Flow, drive
-from clef_judge._gate import Gate, run_flow
+from clef_judge._gate import Gate, check_flow, run_flow
 from clef_judge._judge import Judge
 from clef_judge._meter import Meter
 from clef_judge._prompts import Prompt
@@ -23,6 +23,7 @@ from clef_judge._verdict import validate
 from clef_judge.evaluation._cache import Cost, RulingCache
 from clef_judge.evaluation._labels import Example
 from clef_judge.evaluation._trial import Trial
+from clef_judge.local import LocalJudge
 
 # Every later row would end the same way.
 _FATAL = (Reason.AUTHENTICATION, Reason.QUOTA_EXHAUSTED, Reason.BUDGET_EXHAUSTED, Reason.STORE_FAILED)
@@ -55,7 +56,7 @@ def replay(
     examples: Sequence[Example],
     *,
     repair: Repair,
-    concurrency: int,
+    concurrency: int | None,
     cache: str | os.PathLike[str] | None,
     rejudge: bool,
     watcher: Watcher | None,
@@ -63,6 +64,9 @@ def replay(
     """One trial for each example, in order, with `gate`'s judge, checks, deadline and budget."""
     ensure(isinstance(gate, Gate), "gate must be a Gate, such as Gate(ClefJudge()).")
     ensure(repair in ("rewrite", "prune", "off"), "repair must be 'rewrite', 'prune', 'off' or None.")
+    if concurrency is None:
+        # LocalJudge takes one case at a time, so a queue would only be measured as latency.
+        concurrency = 1 if isinstance(gate.judge, LocalJudge) else 4
     ensure_positive(concurrency=concurrency)
     with closing(RulingCache(cache, gate.fingerprint)) as rulings:
         if watcher:
@@ -174,10 +178,10 @@ def _like(gate: Gate, judge: Judge, repair: Repair) -> Gate:
 
 def _plan(gate: Gate, examples: Sequence[Example], cache: RulingCache | None) -> Plan:
     estimator = _Estimator(gate.judge, cache)
-    check = _like(gate, estimator, "off").check
+    dry = _like(gate, estimator, "off")
     for e in examples:
         with suppress(InputError, JudgeError):
-            check(question=e.question, answer=e.answer, evidence=e.evidence, history=e.history, facts=e.facts)
+            drive(check_flow(dry, e.question, e.answer, e.evidence, e.history, e.facts))
     price = gate.judge.usd_per_million_tokens
     usd = None if price is None else estimator.tokens * price / 1e6
     return Plan(len(examples), estimator.calls, estimator.tokens, usd)
