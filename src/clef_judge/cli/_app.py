@@ -3,6 +3,7 @@
 import typer
 
 from clef_judge.cli._check import check
+from clef_judge.cli._demo import demo
 from clef_judge.cli._doctor import doctor
 from clef_judge.cli._eval import eval_command
 from clef_judge.cli._qualify import qualify_command
@@ -15,6 +16,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # Its tracebacks print local variables, tokens among them.
 )
+app.command()(demo)
 app.command()(check)
 app.command()(doctor)
 app.command("eval")(eval_command)
