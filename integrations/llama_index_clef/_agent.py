@@ -99,8 +99,8 @@ class ClefFunctionAgent(FunctionAgent):
         await super().handle_tool_call_results(ctx, results, memory)
 
     async def finalize(self, ctx: Context, output: AgentOutput, memory: BaseMemory) -> AgentOutput:
-        if isinstance(output.raw, AnyResponse):  # A query tool's answer is returned directly.
-            output.metadata = output.raw.metadata or {}
+        if isinstance(output.raw, AnyResponse) and (outcome := (output.raw.metadata or {}).get("clef")):
+            output.metadata = {"clef": outcome}  # A query tool's answer is returned directly.
         return await super().finalize(ctx, output, memory)
 
     async def _gated_step(
@@ -151,16 +151,12 @@ class ClefFunctionAgent(FunctionAgent):
             messages = continued(ModelCall(llm, conversation), llm, prompt)
             ask = partial(llm.achat_with_tools, tools=tools, chat_history=messages)
             reply = yield Step(ask, ask)
-            return (
-                ""
-                if llm.get_tool_calls_from_response(reply, error_on_no_tool_call=False)
-                else reply.message.content or ""
-            )
+            if llm.get_tool_calls_from_response(reply, error_on_no_tool_call=False):
+                return ""  # The evidence is frozen, so asking for more is no answer.
+            return reply.message.content or ""
 
-        data_tools = {tool.metadata.name for tool in tools if not isinstance(tool, QueryEngineTool)} - {
-            "handoff"
-        }
-        evidence = await evidence_in(ctx, conversation, data_tools)
+        data_tools = {tool.metadata.name for tool in tools if not isinstance(tool, QueryEngineTool)}
+        evidence = await evidence_in(ctx, conversation, data_tools - {"handoff"})
         return await adrive(self._guard.decide(exchange, draft, evidence, rewrite))
 
     def _watched(self, tool: BaseTool) -> AsyncBaseTool:

@@ -17,7 +17,7 @@ from llama_index_clef._guard import Exchange, Guard
 from llama_index_clef._prompt_text import PromptText
 from llama_index_clef._query_engine import ClefQueryEngine
 from llama_index_clef._responses import AnyResponse, drain, text_of
-from llama_index_clef._sources import passages_of, sources_of
+from llama_index_clef._sources import is_generated, passages_of, sources_of
 from llama_index_clef._spans import traced
 from llama_index_clef._stock import ends_with_its_model
 
@@ -57,7 +57,8 @@ class _WatchedCall:
         capture = exchange.capture
         answers = _outermost_answers(capture)
         is_answer = self.tool.metadata.return_direct or isinstance(output.raw_output, AnyResponse)
-        if not (answers or is_answer or _is_mostly_generated(output, capture)):
+        streamed = any(call.streamed for call in capture.calls)  # As an agent used as a tool does.
+        if not (answers or is_answer or streamed or is_generated(output.content, capture)):
             return _sourced(output, _data_passages(output, exchange.question))
         if answers and all(_passed_on_gated(answer, output) for answer in answers):
             released = [answer.response for answer in answers if _was_answered(answer.response)]
@@ -95,13 +96,6 @@ def _outermost_answers(capture: Capture) -> list[Answer]:
         for answer in capture.answers
         if spans.isdisjoint(capture.ancestors(answer.span)) and text_of(answer.response)
     ]
-
-
-def _is_mostly_generated(output: ToolOutput, capture: Capture) -> bool:
-    """Whether the tool passes on an LLM's reply, as opposed to using one to search or to rank."""
-    content = output.content
-    replies = (call.output.strip() for call in capture.calls)
-    return any(reply and reply in content and 2 * len(reply) >= len(content) for reply in replies)
 
 
 def _as_draft(output: ToolOutput, answers: list[Answer]) -> tuple[AnyResponse, bool]:

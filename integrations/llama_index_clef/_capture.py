@@ -39,7 +39,8 @@ class ModelCall:
     templated: bool = False
     """Whether it came through `predict` or `stream`, as a synthesizer's requests do."""
     output: str = ""
-    """Stays empty for a stream."""
+    streamed: bool = False
+    """A stream's output is not captured."""
 
     @property
     def shown(self) -> str:
@@ -104,6 +105,8 @@ class Capture:
                 call.output = result.message.content or ""
             elif isinstance(result, CompletionResponse):
                 call.output = result.text
+            else:
+                call.streamed = True
         elif isinstance(result, AnyResponse) and isinstance(instance, BaseQueryEngine):
             self.written = True
             self.answers.append(Answer(span, instance, result))

@@ -30,7 +30,7 @@ from llama_index_clef._errors import may_quote_a_reply, without_text
 from llama_index_clef._responses import AnyResponse, Stream, draft_of, tee, text_of
 from llama_index_clef._rewrite import rewriter
 from llama_index_clef._served import served_response
-from llama_index_clef._sources import inner_answers, sources_of
+from llama_index_clef._sources import sources_of, written_along_the_way
 from llama_index_clef._stock import ends_with_its_model
 
 T = TypeVar("T")
@@ -125,7 +125,7 @@ class Guard:
         nodes, passages = sources_of(drafted, capture)
         writer = rewriter(capture, self.llm, faithful=self.faithful)
         outcome = yield from self.decide(exchange, draft_of(drafted), passages, writer)
-        return served_response(drafted, outcome, nodes, inner_answers(drafted, capture))
+        return served_response(drafted, outcome, nodes, written_along_the_way(drafted, capture))
 
     def observe(self, exchange: Exchange, served: AnyResponse, metadata: dict[str, Any], text: str) -> None:
         """Queue `text` for the judge, which nobody waits for, and put the outcome in `metadata`."""

@@ -10,11 +10,14 @@ from llama_index.core.schema import NodeWithScore
 from clef_judge import Outcome
 from llama_index_clef._responses import AnyResponse
 
+# An LLM wrote these too, but they record how the evidence was fetched and answer nothing.
+_QUERIES = ("sql_query",)
+
 
 def served_response(
     drafted: AnyResponse, outcome: Outcome, nodes: list[NodeWithScore], unjudged: Collection[str]
 ) -> Response | PydanticResponse:
-    """`outcome` in the shape of `drafted`. `unjudged` is what inner engines answered along the way."""
+    """`outcome` in the shape of `drafted`. `unjudged` is what was written on the way to it."""
     as_written = outcome.answer is not None and not outcome.repaired
     unjudged = [text for text in unjudged if text not in outcome.text]
     of_nodes = {node.node_id: node.metadata for node in nodes}
@@ -25,7 +28,9 @@ def served_response(
         elif isinstance(value, MultiSelection):  # The router's reasons are the LLM's words.
             choices = [SingleSelection(index=index, reason="") for index in value.inds]
             metadata[key] = MultiSelection(selections=choices)
-        elif isinstance(value, int | float) or (as_written and not _holds_any(value, unjudged)):
+        elif isinstance(value, int | float) or (
+            as_written and (key in _QUERIES or not _holds_any(value, unjudged))
+        ):
             metadata[key] = value
     metadata["clef"] = outcome.to_dict()
     if as_written and isinstance(drafted, PydanticResponse):

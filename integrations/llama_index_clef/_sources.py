@@ -27,17 +27,23 @@ class Sources(NamedTuple):
 def sources_of(response: AnyResponse, capture: Capture) -> Sources:
     """The sources of `response`. If `capture` holds no prompt, its nodes count as shown in full."""
     prompts = PromptText([call.shown for call in capture.calls]) if capture.calls else None
-    served = [node for node in response.source_nodes if not _is_sub_answer(node)]
+    retrieved = {node.node_id for node in capture.retrieved}
+    served = [
+        node
+        for node in response.source_nodes
+        if node.node_id in retrieved
+        or not (_is_sub_answer(node) or is_generated(node.get_content(), capture))
+    ]
     unlisted: list[NodeWithScore] = []
     direct = _direct_answers(capture)
     if direct and not any(answer is response for answer in direct):
         # Other engines answered along the way. Their answers are not evidence, but their sources are.
-        retrieved = {node.node_id for answer in direct for node in answer.source_nodes}
-        texts = inner_answers(response, capture)
+        inner_sources = {node.node_id for answer in direct for node in answer.source_nodes}
+        texts = _inner_answers(response, capture)
         served = [
             node
             for node in served
-            if node.node_id in retrieved or not any(text in node.get_content() for text in texts)
+            if node.node_id in inner_sources or not any(text in node.get_content() for text in texts)
         ]
         for answer in direct:
             if not response.source_nodes or prompts is None or prompts.holds(text_of(answer)):
@@ -60,10 +66,23 @@ def passages_of(nodes: Sequence[NodeWithScore], prompts: PromptText | None) -> l
     return passages
 
 
-def inner_answers(response: AnyResponse, capture: Capture) -> set[str]:
-    """What other engines answered on the way to `response`. None of it is judged."""
+def written_along_the_way(response: AnyResponse, capture: Capture) -> set[str]:
+    """What LLMs and other engines wrote on the way to `response`."""
+    return _inner_answers(response, capture) | {call.output.strip() for call in capture.calls} - {""}
+
+
+def _inner_answers(response: AnyResponse, capture: Capture) -> set[str]:
     others = (answer.response for answer in capture.answers if answer.response is not response)
     return {text_of(other).strip() for other in others} - {""}
+
+
+def is_generated(text: str, capture: Capture) -> bool:
+    """Whether `text` is mostly an LLM's reply, and not a source that the LLM was shown and copied."""
+    for index, call in enumerate(capture.calls):
+        reply = call.output.strip()
+        if reply and reply in text and 2 * len(reply) >= len(text):
+            return not PromptText([earlier.shown for earlier in capture.calls[: index + 1]]).holds(text)
+    return False
 
 
 def _direct_answers(capture: Capture) -> list[AnyResponse]:

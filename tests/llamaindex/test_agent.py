@@ -124,6 +124,10 @@ def rephrasing(input: str) -> str:
     return ScriptedLLM(BAD).complete(str(answer)).text
 
 
+async def delegating(input: str) -> str:
+    return str(await FunctionAgent(llm=ScriptedLLM(BAD)).run(user_msg=input))
+
+
 def crashing_after_a_draft(input: str) -> str:
     raise ValueError(f"Cannot parse {plain(ScriptedLLM(BAD)).query(input)}")
 
@@ -135,6 +139,7 @@ def crashing_after_a_draft(input: str) -> str:
         (lambda input: input, QUESTION),
         (summarising, ABSTAINED),
         (rephrasing, ABSTAINED),
+        (delegating, ABSTAINED),
         (lambda input: plain(ScriptedLLM(BAD)).query(input), ABSTAINED),
         (lambda input: {"answer": str(plain(ScriptedLLM(BAD)).query(input))}, ABSTAINED),
         (crashing_after_a_draft, "ValueError"),

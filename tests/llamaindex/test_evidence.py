@@ -7,7 +7,9 @@ from llama_index.core import Document, SummaryIndex
 from llama_index.core.base.response.schema import Response
 from llama_index.core.postprocessor.types import BaseNodePostprocessor
 from llama_index.core.prompts import PromptTemplate
+from llama_index.core.query_engine import RouterQueryEngine
 from llama_index.core.schema import IndexNode, TextNode
+from llama_index.core.tools import QueryEngineTool
 
 from clef_judge.testing import FakeJudge
 from llama_index_clef import ClefEvidencePostprocessor, ClefQueryEngine
@@ -18,6 +20,7 @@ from tests.llamaindex.support import (
     LIE,
     QUESTION,
     FixedRetriever,
+    FixedSelector,
     FunctionEngine,
     ScriptedLLM,
     citation,
@@ -119,6 +122,22 @@ def test_nodes_that_never_reached_the_prompt_are_no_evidence(options):
     assert (response.metadata["clef"]["reason"], passages) == ("no_evidence", None)
 
 
+def test_a_gated_engine_can_be_one_of_several_under_another_gate():
+    inner = ClefQueryEngine(plain(ScriptedLLM(BAD, GOOD)), gate=make_gate())
+    tools = [
+        QueryEngineTool.from_defaults(e) for e in (inner, plain(ScriptedLLM(BAD), FixedRetriever("Grey.")))
+    ]
+    response, passages = judged(RouterQueryEngine(FixedSelector(0, 1), tools, llm=ScriptedLLM(GOOD)))
+    assert (str(response), passages) == (GOOD, [FACT, "Grey."])
+
+
+@pytest.mark.parametrize("mode", ["compact", "simple_summarize"])
+def test_real_passages_reach_the_judge_whole(report_rows, mode):
+    for row in report_rows[::10]:
+        engine = plain(ScriptedLLM("It is so."), FixedRetriever(*row["evidence"]), response_mode=mode)
+        assert judged(engine)[1] == row["evidence"]
+
+
 class TestCustomEngines:
     @pytest.mark.parametrize("render", [str, json.dumps])
     def test_one_that_returns_a_string_is_judged_on_what_it_retrieved_and_showed(self, render):
@@ -129,6 +148,17 @@ class TestCustomEngines:
 
         response, passages = judged(FunctionEngine(answer=answer))
         assert (passages, response.source_nodes) == ([FACT, LONG], [])
+
+    def test_a_node_that_an_llm_wrote_is_dropped_and_one_that_it_copied_is_kept(self):
+        llm = ScriptedLLM(BAD, FACT)
+
+        def answer(question):
+            notes = f"Notes: {llm.complete(question).text}"
+            return Response(llm.complete(f"{FACT} {notes}").text, FixedRetriever(FACT, notes).nodes)
+
+        response, passages = judged(FunctionEngine(answer=answer))
+        assert (str(response), passages) == (FACT, [FACT])
+        assert LIE not in everything_in(response)
 
     def test_one_that_hides_an_inner_engines_sources_keeps_them_hidden(self):
         inner = plain(ScriptedLLM(GOOD))

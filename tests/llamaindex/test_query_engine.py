@@ -313,6 +313,18 @@ class TestMetadata:
         assert str(response) == GOOD
         assert LIE not in everything_in(response)
 
+    def test_drafts_that_the_engine_discarded_are_removed_and_its_sql_is_not(self):
+        llm = ScriptedLLM("SELECT opened FROM bridges", BAD, GOOD)
+
+        def answer(question):
+            sql, *drafts = (llm.complete(FACT).text for _ in range(3))
+            return Response(drafts[1], FixedRetriever(FACT).nodes, {"sql_query": sql, "candidates": drafts})
+
+        response = ClefQueryEngine(FunctionEngine(answer=answer), gate=make_gate(repair="off")).query(
+            QUESTION
+        )
+        assert list(response.metadata) == ["sql_query", "clef"]
+
     def test_the_route_is_still_reported(self):
         response = ClefQueryEngine(router(ScriptedLLM(BAD), FixedRetriever(FACT)), gate=make_gate()).query(
             QUESTION
