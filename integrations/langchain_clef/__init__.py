@@ -8,16 +8,28 @@ from clef_judge.adapters import require
 require("langchain", "langchain_core")
 
 if TYPE_CHECKING:
+    from langchain_clef._decision_judge import DecisionModelJudge
+    from langchain_clef._decision_model import ClefDecisionModel
+    from langchain_clef._evaluator import ClefRunEvaluator
     from langchain_clef._middleware import ClefJudgeMiddleware
     from langchain_clef._runnable import ClefJudgeRunnable
 
-# Imported on first use, since agents and evaluation each take about a second to load.
+__all__ = [
+    "ClefDecisionModel",
+    "ClefJudgeMiddleware",
+    "ClefJudgeRunnable",
+    "ClefRunEvaluator",
+    "DecisionModelJudge",
+]
+
+# Imported on first use, so that a plain chain does not pay for loading LangGraph.
 _MODULES = {
+    "ClefDecisionModel": "_decision_model",
     "ClefJudgeMiddleware": "_middleware",
     "ClefJudgeRunnable": "_runnable",
+    "ClefRunEvaluator": "_evaluator",
+    "DecisionModelJudge": "_decision_judge",
 }
-
-__all__ = ["ClefJudgeMiddleware", "ClefJudgeRunnable"]
 
 
 def __getattr__(name: str) -> Any:

@@ -13,7 +13,7 @@ from clef_judge import Outcome
 from clef_judge.adapters import Flow, Step
 from langchain_clef._capture import ModelCall
 from langchain_clef._messages import as_chunk
-from langchain_clef._scope import Operators, manager_of, runtime_of
+from langchain_clef._scope import Operators, ambient, manager_of, runtime_of
 
 _Manager = TypeVar("_Manager", CallbackManager, AsyncCallbackManager)
 
@@ -83,7 +83,8 @@ class Audience:
 
         def write() -> bool:
             if self._runtime is not None:
-                self._runtime.stream_writer({name: data})
+                with ambient(self._config):  # The writer reads its graph's place from there.
+                    self._runtime.stream_writer({name: data})
             return bool(self._handlers)
 
         def call() -> None:

@@ -15,6 +15,7 @@ from langchain_core.outputs import LLMResult
 
 CONTEXT_KEYS = ("context", "documents", "docs", "source_documents", "evidence", "passages")
 HISTORY_KEYS = ("chat_history", "history")
+MIN_FRAGMENT = 20  # Characters. Anything shorter turns up inside another text by chance.
 
 _WORD = re.compile(r"[^\W_]+")
 
@@ -55,7 +56,7 @@ class Capture(BaseCallbackHandler):
         self.document_lists: list[list[Document]] = []
         """The documents in each value that passed between steps, in order of time."""
         self.untouched_lists: list[list[Document]] = []
-        """Those of them that came from a retriever, or were there before any model wrote."""
+        """Those of them that came from a retriever, or were there before any model wrote from them."""
         self.contexts: list[str] = []
         """Plain strings that were passed under a name such as `context`."""
         self.queries: list[str] = []
@@ -64,6 +65,8 @@ class Capture(BaseCallbackHandler):
         self.has_written = False
         """Whether a model has streamed a token or, outside a retriever, replied."""
         self.model_errors: list[BaseException] = []
+        self.retriever_errors: list[BaseException] = []
+        self._has_drafted = False
         self._open: dict[UUID, ModelCall] = {}
         self._retrieving: set[UUID | None] = set()
         self._written: set[str] = set()
@@ -88,6 +91,9 @@ class Capture(BaseCallbackHandler):
     def on_retriever_end(self, documents: Sequence[Document], **kwargs: Any) -> None:
         self.document_lists.append([document for document in documents if isinstance(document, Document)])
         self.untouched_lists.append(self.document_lists[-1])
+
+    def on_retriever_error(self, error: BaseException, **kwargs: Any) -> None:
+        self.retriever_errors.append(error)
 
     def on_chain_start(
         self, serialized: Any, inputs: Any, *, run_id: UUID, parent_run_id: UUID | None = None, **kwargs: Any
@@ -122,6 +128,7 @@ class Capture(BaseCallbackHandler):
         self.last_output = call.reply
         if not call.in_retriever:
             self.has_written = True
+            self._has_drafted = bool(self.document_lists)
             self._written.add(call.text.strip())
 
     def on_llm_error(self, error: BaseException, **kwargs: Any) -> None:
@@ -148,7 +155,7 @@ class Capture(BaseCallbackHandler):
         ]
         if found:
             self.document_lists.append(found)
-            if not self.has_written:
+            if not self._has_drafted:
                 self.untouched_lists.append(found)
         if not is_mapping:
             return
@@ -156,10 +163,14 @@ class Capture(BaseCallbackHandler):
             context = value.get(key)
             for text in context if isinstance(context, list | tuple) else (context,):
                 is_new = isinstance(text, str) and text not in self.contexts
-                if is_new and not any(written and written in text for written in self._written):
+                if is_new and not self._holds_a_reply(text):
                     self.contexts.append(text)
         if self.history is None:
             self.history = next((value[key] for key in HISTORY_KEYS if key in value), None)
+
+    def _holds_a_reply(self, text: str) -> bool:
+        long_replies = (reply for reply in self._written if len(reply) >= MIN_FRAGMENT)
+        return text.strip() in self._written or any(reply in text for reply in long_replies)
 
 
 def _documents_in(value: Any, depth: int = 2) -> list[Document]:

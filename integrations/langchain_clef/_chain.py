@@ -10,11 +10,11 @@ from langchain_core.runnables import Runnable, RunnablePassthrough
 
 from clef_judge import ClefError, ConfigError, Gate, InputError, Outcome, Reason
 from clef_judge.adapters import Flow, Prompt, Turn
-from langchain_clef._anatomy import has_model, refuse_leaks
+from langchain_clef._anatomy import refuse_leaks
 from langchain_clef._capture import Capture, ModelCall
-from langchain_clef._conversation import Selector, as_turns, fields_of, read_input, select
+from langchain_clef._conversation import Selector, fields_of, read_input, select, turns_if_any
 from langchain_clef._evidence import as_sources, sources_seen
-from langchain_clef._failures import guarded
+from langchain_clef._failures import as_failure, guarded
 from langchain_clef._messages import served_message
 from langchain_clef._output import Answer, Rebuilder, find_answer, strings_in, text_of
 from langchain_clef._replay import Tape, exposes_writer, replayable
@@ -67,8 +67,8 @@ class Request:
         try:
             self.question, self.history = read_input(value, options.question, options.history)
             self.facts = read_facts(options.facts, value)
-        except ClefError as error:
-            self.error = error
+        except Exception as error:
+            self.error = as_failure(error)
 
 
 class GatedChain:
@@ -82,20 +82,20 @@ class GatedChain:
         if gate.mode != "observe":
             refuse_leaks([chain, options.llm], operators)
         self._rewrites = gate.repair == "rewrite"
-        if self._rewrites and options.llm is None and not exposes_writer(chain):
+        self._exposes_writer = exposes_writer(chain)
+        if self._rewrites and options.llm is None and not self._exposes_writer:
             raise ConfigError(
                 "The model that writes the answer is inside a function or a graph, so a rewrite could skip "
                 "what the chain does after it. Pass llm= (the model, piped into any such step), or give "
                 "the gate repair='prune' or repair='off'."
             )
         self._chain: Runnable[Any, Any] = replayable(chain) if self._rewrites else chain
-        self._has_model = has_model(chain)
 
     def answer(self, session: Session, value: Any, kwargs: dict[str, Any]) -> Flow[tuple[Any, Outcome]]:
         request, tape, capture = Request(value, self.options), Tape(), session.capture
         run = session.scope.invoke(self._chain, value, **kwargs)
         with tape.loaded():
-            output = yield from session.draft(guarded(run, capture, expects_model=self._has_model))
+            output = yield from session.draft(guarded(run, capture, hears_writer=self._exposes_writer))
         drafts: list[_Draft] = []
         grounds = Grounds(request.question or "")
 
@@ -110,8 +110,8 @@ class GatedChain:
         try:
             drafts.append(self._read(output, capture))
             grounds = self._grounds(request, drafts[0], capture)
-        except ClefError as error:
-            failure = error
+        except Exception as error:
+            failure = as_failure(error)
         if failure:
             outcome = yield from session.fail(failure)
         else:
@@ -127,8 +127,8 @@ class GatedChain:
             draft = self._read(output, session.capture)
             text = text_of(draft.answer)
             grounds = self._grounds(request, draft, session.capture)
-        except ClefError as error:
-            return (yield from session.fail(error, text))
+        except Exception as error:
+            return (yield from session.fail(as_failure(error), text))
         return (yield from session.decide(grounds, text, None))
 
     def _read(self, output: Any, capture: Capture) -> _Draft:
@@ -144,7 +144,7 @@ class GatedChain:
         if question is None:
             raise InputError("No question was found in the chain's input. Say where it is with question=.")
         if history is None and capture.history is not None:
-            history = as_turns(capture.history)
+            history = turns_if_any(capture.history)
         if options.evidence is None:
             sources = sources_seen(capture, draft.writer, question)
         else:
@@ -169,9 +169,8 @@ class GatedChain:
             return {key: outcome.text} if fields_of(output) else outcome.text
         *earlier, last = drafts
         rejected = [text_of(draft.answer) for draft in earlier]
-        rebuilder = Rebuilder(
-            last.answer, served, request.strings, session.capture, drafts[0].writer, rejected
-        )
+        given = request.strings | {source.passage.text for source in grounds.sources}
+        rebuilder = Rebuilder(last.answer, served, given, session.capture, drafts[0].writer, rejected)
         return rebuilder.rebuild(last.output, self.options.keep)
 
     def _advise(self, outcome: Outcome, capture: Capture, *, could_rewrite: bool) -> None:

@@ -62,11 +62,9 @@ def read_input(
         asked = value
     text, turns = _split(asked)
     if history is not None:
-        turns = as_turns(select("history", history, value))
-    elif key := next((key for key in HISTORY_KEYS if key in fields), None):
-        turns = as_turns(fields[key]) + (turns or [])
-    elif turns is None and "messages" in fields and isinstance(fields["messages"], list):
-        turns = as_turns(fields["messages"])
+        turns = _as_turns(select("history", history, value))
+    elif turns is None and (key := next((key for key in (*HISTORY_KEYS, "messages") if key in fields), None)):
+        turns = turns_if_any(fields[key])
     return text, turns
 
 
@@ -82,7 +80,7 @@ def _split(asked: Any) -> tuple[str | None, list[Turn] | None]:
     if not isinstance(asked, list | tuple):
         return None, None
     try:
-        return split_conversation(_as_messages(asked))
+        return split_conversation(_as_messages(asked, HumanMessage))
     except InputError:
         return None, None
 
@@ -95,20 +93,29 @@ def split_conversation(messages: Sequence[BaseMessage]) -> tuple[str | None, lis
     return None, _turns(messages)
 
 
-def as_turns(history: Any) -> list[Turn]:
-    if isinstance(history, str):
-        # A transcript mixes both speakers, and the assistant's role is the one that backs nothing.
-        return [Turn("assistant", history)] if history else []
-    return _turns(_as_messages(getattr(history, "messages", history) or ()))
+def turns_if_any(value: Any) -> list[Turn] | None:
+    """A key named `history` need not hold a conversation."""
+    try:
+        return _as_turns(value)
+    except InputError:
+        return None
 
 
-def _as_messages(items: Any) -> list[BaseMessage]:
+def _as_turns(history: Any) -> list[Turn]:
+    # Bare text may be either speaker's, and the assistant's role is the one that backs nothing.
+    items = [history] if isinstance(history, str) else getattr(history, "messages", history) or ()
+    return _turns(_as_messages(items, AIMessage))
+
+
+def _as_messages(items: Any, bare_text: type[HumanMessage | AIMessage]) -> list[BaseMessage]:
     messages: list[BaseMessage] = []
     try:
         for item in items:
             match item:
                 case (str(asked), str(answered)) if asked not in _ROLES:  # ConversationalRetrievalChain's.
                     messages += [HumanMessage(asked), AIMessage(answered)]
+                case str():
+                    messages.append(bare_text(item))
                 case _:
                     messages += convert_to_messages([item])
     except (TypeError, ValueError, NotImplementedError):

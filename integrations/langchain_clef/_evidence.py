@@ -10,11 +10,10 @@ from langchain_core.documents import Document
 from langchain_core.messages import AIMessage, ToolMessage
 
 from clef_judge import InputError, Passage
-from langchain_clef._capture import Capture, ModelCall
+from langchain_clef._capture import MIN_FRAGMENT, Capture, ModelCall
 from langchain_clef._tool_results import split_numbered, tool_results
 
 _SENTENCE_END = re.compile(r"(?<=[.!?。！？])\s+|\n+")
-_MIN_FRAGMENT = 20  # Anything shorter turns up in a prompt by chance.
 _LABEL_REACH = 400  # How far from a passage its title or source is looked for.
 _CLAIMED = "\0"
 
@@ -40,7 +39,9 @@ def sources_seen(capture: Capture, writer: ModelCall | None, question: str) -> l
     sources = documents_seen(capture, writer, question)
     if not capture.document_lists:
         prompt = _prompt_of(writer)
-        seen = [text for text in capture.contexts if text.strip() and text in prompt]
+        seen = [
+            text for text in capture.contexts if text.strip() and any(s in prompt for s in _spellings(text))
+        ]
         parts = [text for text in seen if not any(other != text and other in text for other in seen)]
         sources = as_sources(split_numbered(parts))
     return sources + as_sources(tool_results(writer.messages))
@@ -57,7 +58,7 @@ def documents_seen(capture: Capture, writer: ModelCall, question: str) -> list[S
     relayed: list[Source] = []
     for call in reversed(earlier):  # Map-reduce, refine and translation steps.
         reply = call.text.strip()
-        if len(reply) >= _MIN_FRAGMENT and any(reply in prompt for prompt in readers):
+        if len(reply) >= MIN_FRAGMENT and any(reply in prompt for prompt in readers):
             readers.append(_prompt_of(call))
             relayed[:0] = _find(candidates, readers[-1], question)
     known = {id(source.document) for source in sources}
@@ -150,9 +151,9 @@ def _fragments(text: str, prompt: str) -> Iterator[str]:
     """What is left in the prompt of a document that was cut short or edited on its way there."""
     after_match = False
     for sentence in _SENTENCE_END.split(text.strip()):
-        if not sentence or sentence[:_MIN_FRAGMENT] not in prompt:
+        if not sentence or sentence[:MIN_FRAGMENT] not in prompt:
             after_match = False
-        elif after_match or len(sentence) >= _MIN_FRAGMENT:
+        elif after_match or len(sentence) >= MIN_FRAGMENT:
             absent = bisect_left(range(len(sentence) + 1), True, key=lambda n: sentence[:n] not in prompt)
             after_match = absent > len(sentence)
             yield sentence[: absent - 1]

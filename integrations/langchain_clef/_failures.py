@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from clef_judge import ClefError, InputError
 from clef_judge.adapters import Flow, Step
 from langchain_clef._capture import Capture
 from langchain_clef._messages import IDENTIFIER
@@ -12,12 +13,12 @@ _HOLD_A_REPLY = ("raw_message", "completion", "llm_output", "ai_message")
 
 
 def guarded(
-    step: Step, capture: Capture, *, expects_model: bool = True, signals: tuple[type[Exception], ...] = ()
+    step: Step, capture: Capture, *, hears_writer: bool = True, signals: tuple[type[Exception], ...] = ()
 ) -> Flow[Any]:
     """Perform `step`. What it raises keeps its type and traceback, and its message unless a draft exists.
 
     Args:
-        expects_model: Whether a draft would come from a model that `capture` hears.
+        hears_writer: Whether `capture` is sure to hear the model that drafts.
         signals: Exceptions that are control flow, and pass untouched.
     """
     try:
@@ -25,16 +26,28 @@ def guarded(
     except signals:
         raise
     except Exception as error:
-        if expects_model and _precedes_any_draft(error, capture):
+        if _is_free_of_drafts(error, capture, hears_writer):
             raise
         cleaned = _without_text(error)
     raise cleaned  # Out here, so that the original is not its `__context__`.
 
 
-def _precedes_any_draft(error: Exception, capture: Capture) -> bool:
-    if capture.has_written:
+def as_failure(error: Exception) -> ClefError:
+    """What to end a run with when its input or output could not be read."""
+    if isinstance(error, ClefError):
+        return error
+    return InputError(f"Reading the question, evidence or answer raised {type(error).__name__}.")
+
+
+def _is_free_of_drafts(error: Exception, capture: Capture, hears_writer: bool) -> bool:
+    if error in capture.retriever_errors and not capture.document_lists:
+        return True
+    from_model = error in capture.model_errors
+    if from_model and getattr(error, "status_code", None) in (401, 403, 429):
+        return True
+    if capture.has_written or any(map(_may_quote_a_reply, capture.model_errors)):
         return False
-    return not any(map(_may_quote_a_reply, capture.model_errors))
+    return hears_writer or from_model
 
 
 def _may_quote_a_reply(error: BaseException) -> bool:

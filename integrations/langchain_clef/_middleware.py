@@ -12,12 +12,12 @@ from langchain_core.tools import BaseTool
 from langgraph.errors import GraphBubbleUp
 from langgraph.types import Command
 
-from clef_judge import ClefError, ConfigError, Gate, Outcome
+from clef_judge import ConfigError, Gate, Outcome
 from clef_judge.adapters import DraftLike, Flow, Prompt, adrive, drive, require_release
 from langchain_clef._anatomy import refuse_bound_handlers
 from langchain_clef._conversation import select, split_conversation
 from langchain_clef._evidence import as_sources, documents_seen
-from langchain_clef._failures import guarded
+from langchain_clef._failures import as_failure, guarded
 from langchain_clef._messages import continued, served_message, tool_calls_only
 from langchain_clef._reasoning import ReasoningVault
 from langchain_clef._scope import Operators, Tracers, mute
@@ -87,8 +87,8 @@ class ClefJudgeMiddleware(AgentMiddleware[Any, Any, Any]):
             draft = draft if isinstance(draft, str) else ""
             try:
                 grounds = self._grounds(session, request, draft)
-            except ClefError as error:
-                yield from session.fail(error, draft)
+            except Exception as error:
+                yield from session.fail(as_failure(error), draft)
             else:
                 yield from session.decide(grounds, draft, None)
         return response
@@ -96,6 +96,8 @@ class ClefJudgeMiddleware(AgentMiddleware[Any, Any, Any]):
     def _gate_turn(
         self, session: Session, request: _Request, handler: Callable[[_Request], Any]
     ) -> Flow[_Result]:
+        if _is_asked_again(request):
+            return ModelResponse([], structured_response=False)  # Only a value other than `None` ends it.
         refuse_bound_handlers(request.model, self._operators)
         request = replace(request, messages=self._vault.restore(request.messages))
         if request.runtime is not None:
@@ -130,8 +132,8 @@ class ClefJudgeMiddleware(AgentMiddleware[Any, Any, Any]):
         draft, grounds, failure = _draft_of(first), Grounds(question), None
         try:
             grounds = self._grounds(session, request, str(draft))
-        except ClefError as error:
-            failure = error
+        except Exception as error:
+            failure = as_failure(error)
         outcome = yield from (session.fail(failure) if failure else session.decide(grounds, draft, rewrite))
         return (yield from self._serve(session, request, outcome, grounds, responses))
 
@@ -182,6 +184,13 @@ def _names(tools: Collection[str | BaseTool] | None) -> frozenset[str] | None:
 def _reply_of(response: _Response) -> AIMessage:
     """The model's message. Whatever else other middleware put in the result is unjudged, and is dropped."""
     return next((m for m in reversed(response.result) if isinstance(m, AIMessage)), AIMessage(""))
+
+
+def _is_asked_again(request: _Request) -> bool:
+    """Whether the jump that follows a notice was lost, as it is when `after_model` hooks run in between."""
+    if request.response_format is None or request.tools or not request.messages:
+        return False
+    return isinstance(last := request.messages[-1], AIMessage) and "clef" in last.response_metadata
 
 
 def _is_unparsed(response: _Response) -> bool:

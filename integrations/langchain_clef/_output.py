@@ -144,7 +144,8 @@ class Rebuilder:
         if message is self._answer:
             return self._served
         if isinstance(message, ToolMessage):
-            return message.model_copy(update={"content": ""}) if is_structured_echo(message) else message
+            is_echo = message.status == "error" or is_structured_echo(message)
+            return message.model_copy(update={"content": ""}) if is_echo else message
         if not isinstance(message, AIMessage):
             return message if self._is_traceable(message.text) else None
         replies = (call.reply for call in self._capture.calls if call.reply)
@@ -163,7 +164,10 @@ class Rebuilder:
             return not words(text) & self._written_words
         # Formatted context, or a snippet of it.
         is_shown = self._writer is not None and any(text in m.text for m in self._writer.messages)
-        return is_shown and not any(written in text or text in written for written in self._unserved)
+        return is_shown and not any(text in reply or self._relays(text, reply) for reply in self._unserved)
+
+    def _relays(self, text: str, reply: str) -> bool:
+        return reply in text and not any(reply in known for known in (*self._given, *self._retrieved))
 
     @cached_property
     def _documents(self) -> dict[int, Document]:

@@ -26,7 +26,7 @@ _SWITCHES = ("LANGSMITH_TRACING", "LANGSMITH_TRACING_V2", "LANGCHAIN_TRACING", "
 _VERDICT_KEYS = ("clef_passed", "clef_score", "clef_labels", "clef_failed", "clef_draft_sha256")
 
 # LangSmith's client may post feedback synchronously, so it is sent from here, off the answer's path.
-feedback_queue = Observer(capacity=1000)
+feedback_queue = Observer(capacity=1000, label="LangSmith feedback")
 
 
 @contextmanager
