@@ -1,0 +1,3 @@
+"""Names that docs/langchain.md takes as given."""
+
+from tests.langchain.shop import llm, rag_chain, retriever, search  # noqa: F401
