@@ -30,6 +30,7 @@ class LangSmithServer:
     def __enter__(self):
         threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
         self.client = langsmith.Client(api_url=self.url, api_key="not-a-key")
+        _ = self.client.info  # Asked now, or its thread might ask after the port has closed.
         return self
 
     def __exit__(self, *_):

@@ -19,6 +19,7 @@ from langchain_clef._scope import Operators
 
 _MEMORY_WRITES = {"save_context", "asave_context", "add_ai_message"}
 _CALL_DEPTH = 3  # How many plain functions deep a model or a graph is looked for.
+_MOST_PARTS = 500  # A longer collection is data, such as a corpus that a function searches.
 
 
 def is_a(value: object, *class_names: str) -> bool:
@@ -36,11 +37,12 @@ def core_of(runnable: object) -> object:
 
 
 def is_model(runnable: object) -> bool:
-    return isinstance(core_of(runnable), BaseLanguageModel)
+    core = core_of(runnable)
+    return isinstance(core, BaseLanguageModel) or is_a(core, "_ConfigurableModel")  # From `init_chat_model`.
 
 
 def has_model(runnable: object) -> bool:
-    return any(isinstance(part, BaseLanguageModel) for part in parts_of(runnable))
+    return any(map(is_model, parts_of(runnable)))
 
 
 def parts_of(root: object) -> Iterator[object]:
@@ -74,7 +76,7 @@ def _flatten(values: Iterable[Any], depth: int = 2) -> Iterator[Any]:
     for value in values:
         if not isinstance(value, list | tuple | dict):
             yield value
-        elif depth:
+        elif depth and len(value) <= _MOST_PARTS:
             yield from _flatten(value.values() if isinstance(value, dict) else value, depth - 1)
 
 

@@ -34,6 +34,8 @@ class ModelCall:
     tags: Sequence[str]
     is_chat: bool
     in_retriever: bool
+    upstream: Sequence[Mapping[Any, Any]]
+    """The inputs of the runs that it is nested in, as they were before it started."""
     step: object = field(default_factory=current_step.get)
     reply: AIMessage | None = None
 
@@ -68,6 +70,7 @@ class Capture(BaseCallbackHandler):
         self.retriever_errors: list[BaseException] = []
         self._has_drafted = False
         self._open: dict[UUID, ModelCall] = {}
+        self._inputs: dict[UUID | None, tuple[Mapping[Any, Any], ...]] = {}
         self._retrieving: set[UUID | None] = set()
         self._written: set[str] = set()
 
@@ -102,6 +105,8 @@ class Capture(BaseCallbackHandler):
             self._retrieving.add(run_id)
         else:
             self._note(inputs)
+            outer = self._inputs.get(parent_run_id, ())
+            self._inputs[run_id] = (*outer, dict(inputs)) if isinstance(inputs, Mapping) else outer
 
     def on_chain_end(self, outputs: Any, *, run_id: UUID, **kwargs: Any) -> None:
         self.last_output = outputs
@@ -139,7 +144,8 @@ class Capture(BaseCallbackHandler):
     ) -> None:
         name = run.get("name") or (serialized or {}).get("name") or "ClefJudge"
         in_retriever = run.get("parent_run_id") in self._retrieving
-        call = ModelCall(list(messages), name, run.get("tags") or (), is_chat, in_retriever)
+        upstream = self._inputs.get(run.get("parent_run_id"), ())
+        call = ModelCall(list(messages), name, run.get("tags") or (), is_chat, in_retriever, upstream)
         self._open[run["run_id"]] = call
         self.calls.append(call)
 

@@ -19,7 +19,7 @@ def guarded(
 
     Args:
         hears_writer: Whether `capture` is sure to hear the model that drafts.
-        signals: Exceptions that are control flow, and pass untouched.
+        signals: Exceptions that the caller handles or that are control flow. They pass untouched.
     """
     try:
         return (yield step)

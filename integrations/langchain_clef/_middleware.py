@@ -115,7 +115,9 @@ class ClefJudgeMiddleware(AgentMiddleware[Any, Any, Any]):
             return responses[-1]
 
         def rewrite(prompt: Prompt) -> Flow[DraftLike]:
-            feedback = "\n".join([prompt.feedback or "", *prompt.pack.facts, _NO_MORE_SEARCHES])
+            feedback = "\n".join(
+                [prompt.feedback or "", *(f"Fact: {fact}" for fact in prompt.pack.facts), _NO_MORE_SEARCHES]
+            )
             messages: Any = continued(request.messages, prompt.draft or "", feedback)
             # Client tools stay declared, as providers demand of a history that calls them, but never run.
             tools: Any = [tool for tool in request.tools if isinstance(tool, BaseTool)]
@@ -162,7 +164,7 @@ class ClefJudgeMiddleware(AgentMiddleware[Any, Any, Any]):
         last = responses[-1]
         # A pruned answer is no longer the structured value, so it is served as text.
         if last.structured_response is not None and outcome.answer == _draft_of(last):
-            response = released_response(last, served)
+            response = released_response(last, served, run_tools=not outcome.repaired)
         else:
             response = ModelResponse([served])
         yield from session.serve(outcome, grounds, served, session.capture.writer_of(replies[-1].text))

@@ -158,16 +158,33 @@ class Rebuilder:
         return self._served if message.text == self._drafts[-1] else None
 
     def _is_traceable(self, text: str) -> bool:
-        if text in self._given or text in self._served.text or text in self._retrieved:
+        if (
+            text in self._given
+            or text in self._served.text
+            or text in self._upstream
+            or text in self._retrieved
+        ):
             return True
         if IDENTIFIER.fullmatch(text):
-            return not words(text) & self._written_words
+            # A flag, a number or a link may be computed from the draft, so it goes only where the draft does.
+            return self._served.text == self._drafts[-1] and not words(text) & self._written_words
         # Formatted context, or a snippet of it.
         is_shown = self._writer is not None and any(text in m.text for m in self._writer.messages)
         return is_shown and not any(text in reply or self._relays(text, reply) for reply in self._unserved)
 
     def _relays(self, text: str, reply: str) -> bool:
         return reply in text and not any(reply in known for known in (*self._given, *self._retrieved))
+
+    @cached_property
+    def _upstream(self) -> set[str]:
+        """Values fixed before the writer started that share no word with an earlier model's reply."""
+        if self._writer is None:
+            return set()
+        calls = self._capture.calls
+        earlier = words(" ".join(call.text for call in calls[: calls.index(self._writer)]))
+        values = (value for inputs in self._writer.upstream for value in inputs.values())
+        texts = {str(value) for value in values if isinstance(value, str | int | float)}
+        return {text for text in texts if not (earlier and words(text) & earlier)}
 
     @cached_property
     def _documents(self) -> dict[int, Document]:

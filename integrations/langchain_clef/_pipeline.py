@@ -4,6 +4,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 from langchain_core.runnables import Runnable
+from pydantic import ValidationError
 
 from clef_judge import CitedAnswer, ConfigError, InputError, Outcome
 from clef_judge.adapters import DraftLike, Flow, Prompt
@@ -33,6 +34,8 @@ class Pipeline:
         if structured and cited is None:
             raise ConfigError("This model has no structured output. Leave structured= out to have prose.")
         self._writer, self._is_structured = cited or llm, cited is not None
+        # Some providers' clients parse the reply themselves, and raise where others report `parsing_error`.
+        self._schema_errors = (ValidationError,) if cited else ()
         instructions = "\n\n".join(filter(None, [system_prompt, _CITED_BLOCKS if cited else None]))
         self._system = [SystemMessage(instructions)] if instructions else []
         self._retriever, self._facts, self._annotate = retriever, facts, annotate
@@ -42,7 +45,10 @@ class Pipeline:
 
         def write(prompt: Prompt) -> Flow[DraftLike]:
             step = session.scope.invoke(self._writer, [*self._system, HumanMessage(str(prompt))], **kwargs)
-            result = yield from guarded(step, session.capture)
+            try:
+                result = yield from guarded(step, session.capture, signals=self._schema_errors)
+            except self._schema_errors:
+                return {}
             reply = result["raw"] if self._is_structured else result
             if not isinstance(reply, str | BaseMessage):
                 raise InputError(f"llm must return a string or a message, not {type(reply).__name__}.")

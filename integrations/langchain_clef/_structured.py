@@ -19,7 +19,9 @@ def as_draft(structured: Any) -> str:
     return "\n\n".join(f"{name}: {value}" if name else str(value) for name, value in leaves)
 
 
-def released_response(response: ModelResponse[Any], served: AIMessage) -> ModelResponse[Any]:
+def released_response(
+    response: ModelResponse[Any], served: AIMessage, *, run_tools: bool
+) -> ModelResponse[Any]:
     """Rebuilt from the parsed value, since the model's own JSON may hold more than the schema kept."""
     message, *rest = response.result
     receipts = {receipt.tool_call_id: receipt for receipt in rest if isinstance(receipt, ToolMessage)}
@@ -27,7 +29,9 @@ def released_response(response: ModelResponse[Any], served: AIMessage) -> ModelR
     if receipts and isinstance(message, AIMessage):
         served.content = ""
         served.tool_calls = [
-            {**call, "args": value} if call["id"] in receipts else call for call in message.tool_calls
+            {**call, "args": value} if call["id"] in receipts else call
+            for call in message.tool_calls
+            if run_tools or call["id"] in receipts
         ]
     else:
         served.content = json.dumps(value, ensure_ascii=False)

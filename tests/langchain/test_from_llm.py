@@ -2,7 +2,7 @@ import pytest
 from langchain_core.language_models import FakeListChatModel, FakeListLLM
 from langchain_core.messages import AIMessage
 
-from clef_judge import ConfigError
+from clef_judge import CitedAnswer, ConfigError
 from clef_judge.testing import FakeJudge
 from langchain_clef import ClefJudgeRunnable
 from tests.langchain import kit
@@ -38,8 +38,9 @@ def test_cited_blocks_are_judged_and_rendered():
         cited("It opened in 1932.", 7),
         kit.calls("CitedAnswer", blocks=SECRET),
         AIMessage(""),
+        lambda _: CitedAnswer(blocks=SECRET),
     ],
-    ids=["contradicted", "unknown citation", "wrong schema", "empty"],
+    ids=["contradicted", "unknown citation", "wrong schema", "empty", "client's parser"],
 )
 def test_a_bad_draft_gets_one_repair_on_the_same_evidence(first):
     llm, source = kit.model(first, cited("It opened in 1932.", 1)), kit.Retriever()

@@ -230,6 +230,17 @@ def test_a_rejected_structured_response_ends_the_run_with_a_notice(strategy, wri
     assert result.get("structured_response") is (False if is_asked_again else None)
 
 
+def test_a_structured_rewrite_runs_no_tool():
+    both = AIMessage(
+        "", tool_calls=[*structured(GOOD).tool_calls, {**kit.calls().tool_calls[0], "id": "again"}]
+    )
+    result = agent(kit.model(kit.calls(), structured(BAD), both), response_format=ToolStrategy(Reply)).invoke(
+        ASK
+    )
+    assert result["structured_response"].answer == GOOD
+    assert [message.text for message in result["messages"]].count(FACT) == 1
+
+
 def test_a_pruned_structured_response_is_served_as_text():
     llm = kit.model(kit.calls(), structured(f"{GOOD} {BAD}"))
     result = agent(llm, kit.gate(repair="prune"), response_format=ToolStrategy(Reply)).invoke(ASK)

@@ -97,8 +97,8 @@ def with_documents(llm):
 def test_side_keys_survive_only_if_no_model_wrote_them():
     chain = with_documents(kit.model(BAD)) | RunnablePassthrough.assign(
         ids=lambda x: [document.id for document in x["docs"]],
-        count=lambda x: len(x["docs"]) + 41,
-        version=lambda _: "v2.7",
+        said_yes=lambda x: "opened" in x["answer"],
+        encoded=lambda x: x["answer"].encode().hex(),
         copy=lambda x: x["answer"],
         words=lambda x: x["answer"].split()[2:4],
         keyed=lambda x: {x["answer"]: 0.5},
@@ -114,8 +114,8 @@ def test_side_keys_survive_only_if_no_model_wrote_them():
         "context": FACT,
         "answer": NOTICE,
         "ids": ["orme"],
-        "count": 42,
-        "version": "v2.7",
+        "said_yes": None,
+        "encoded": "",
         "copy": NOTICE,
         "words": [],
         "keyed": {},
@@ -124,6 +124,40 @@ def test_side_keys_survive_only_if_no_model_wrote_them():
         "followup": "",
         "footer": "Ask us anything.",
     }
+
+
+@pytest.mark.parametrize(("draft", "later"), [(GOOD, (42, "v2.7")), (BAD, (None, ""))])
+def test_values_from_before_the_writer_always_survive_and_later_ones_go_with_the_draft(draft, later):
+    chain = (
+        RunnablePassthrough.assign(limit=lambda _: 8, notice=lambda _: "Guides can be wrong.")
+        | with_documents(kit.model(draft))
+        | RunnablePassthrough.assign(count=lambda x: len(x["docs"]) + 41, version=lambda _: "v2.7")
+    )
+    output = ClefJudgeRunnable(chain, gate=kit.gate()).invoke({"question": QUESTION})
+    assert (output["limit"], output["notice"]) == (8, "Guides can be wrong.")
+    assert (output["count"], output["version"]) == later
+
+
+def test_an_earlier_models_draft_is_blanked_even_when_the_answer_passes():
+    chain = with_documents(kit.model(BAD)) | RunnablePassthrough.assign(
+        first=lambda x: x["answer"],
+        answer=(lambda x: f"Improve this: {x['answer']}") | kit.model(GOOD) | StrOutputParser(),
+    )
+    output = ClefJudgeRunnable(chain, gate=kit.gate()).invoke({"question": QUESTION})
+    assert (output["answer"], output["first"], output["context"]) == (GOOD, "", FACT)
+
+
+def test_real_answers_come_through_byte_for_byte_on_their_own_evidence(report_rows):
+    rows = [row for row in report_rows if row["grounded"]][:100]
+    released = 0
+    for row in rows:
+        gate = kit.gate(FakeJudge())
+        chain = kit.retrieval_chain(kit.model(row["answer"]), kit.retriever(*row["evidence"]))
+        output = ClefJudgeRunnable(chain, gate=gate).invoke({"input": row["question"]})
+        if output["answer"] != NOTICE:
+            released += 1
+            assert (output["answer"], kit.evidence_of(gate)) == (row["answer"], row["evidence"])
+    assert released >= 98
 
 
 class Reply(BaseModel):
