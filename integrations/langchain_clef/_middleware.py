@@ -185,7 +185,8 @@ def _names(tools: Collection[str | BaseTool] | None) -> frozenset[str] | None:
 
 def _reply_of(response: _Response) -> AIMessage:
     """The model's message. Whatever else other middleware put in the result is unjudged, and is dropped."""
-    return next((m for m in reversed(response.result) if isinstance(m, AIMessage)), AIMessage(""))
+    replies = [message for message in response.result if isinstance(message, AIMessage)]
+    return replies[-1] if replies else AIMessage("")
 
 
 def _is_asked_again(request: _Request) -> bool:
