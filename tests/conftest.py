@@ -1,9 +1,12 @@
 import json
 import os
+import uuid
 from pathlib import Path
 
+import psycopg
 import pytest
 from hypothesis import settings
+from sqlalchemy import make_url
 
 from clef_judge.testing import SystemOneServer
 
@@ -52,3 +55,17 @@ def hosted(server, monkeypatch):
     for name, value in server.environment.items():
         monkeypatch.setenv(name, value)
     return server
+
+
+@pytest.fixture
+def postgres_url():
+    """The URL of an empty schema on the test server."""
+    if not (server := os.environ.get("CLEF_TEST_POSTGRES_URL")):
+        pytest.skip("CLEF_TEST_POSTGRES_URL is not set; `source .ci/postgres.sh` starts a server")
+    schema = f"test_{uuid.uuid4().hex}"
+    with psycopg.connect(server, autocommit=True) as admin:
+        admin.execute(f"CREATE SCHEMA {schema}")
+    url = make_url(server).update_query_dict({"options": f"-csearch_path={schema}"})
+    yield url.render_as_string(hide_password=False)
+    with psycopg.connect(server, autocommit=True) as admin:
+        admin.execute(f"DROP SCHEMA {schema} CASCADE")
