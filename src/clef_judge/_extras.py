@@ -8,7 +8,7 @@ def require(extra: str, *modules: str) -> None:
     for module in modules:
         if find_spec(module) is None:
             raise ImportError(
-                f"This feature needs {module}, which comes with the '{extra}' extra. "
+                f"This feature needs {module}, which is not installed. "
                 f'In a clone of clef-judge, run: pip install ".[{extra}]"',
                 name=module,
             )

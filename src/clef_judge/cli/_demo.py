@@ -8,6 +8,7 @@ from rich.padding import Padding
 from rich.text import Text
 
 from clef_judge._case import Assessment, Case
+from clef_judge._extras import require
 from clef_judge._flow import Flow
 from clef_judge._gate import Gate
 from clef_judge._judge import Judge
@@ -15,8 +16,8 @@ from clef_judge._meter import Meter
 from clef_judge._outcome import Outcome, Status
 from clef_judge._verdict import validate
 from clef_judge.cli._options import JudgeKind, JudgeOption, ModelOption, UrlOption, make_judge
-from clef_judge.cli._terminal import out, plain, verdict_table
 from clef_judge.cli._shop import SCENES, search
+from clef_judge.cli._terminal import out, plain, verdict_table
 
 
 class _Shown(Judge):
@@ -41,6 +42,8 @@ class _Shown(Judge):
 
 def demo(judge: JudgeOption = JudgeKind.LOCAL, model: ModelOption = None, url: UrlOption = None) -> None:
     """See one answer released, one repaired and one abstained from, in each framework. Needs no account."""
+    modules = ["langchain_core", "llama_index", *(["transformers"] if judge is JudgeKind.LOCAL else [])]
+    require("langchain,llamaindex,local", *modules)
     # The core imports no framework, so the adapters offer their chains as plugins.
     frameworks = {entry.name: entry.load() for entry in entry_points(group="clef_judge.demo")}
     out.print("The drafts are scripted examples. The retrieval, the chains and the judge are real.")
