@@ -3,13 +3,8 @@
 from typing import Any
 
 from clef_judge import ClefError, InputError
-from clef_judge.adapters import Flow, Step
+from clef_judge.adapters import Flow, Step, may_quote_a_reply, without_text
 from langchain_clef._capture import Capture
-from langchain_clef._messages import IDENTIFIER
-
-# What retry policies and alerts read.
-_KEPT = ("status_code", "code", "errno", "retry_after", "request_id", "is_retryable")
-_HOLD_A_REPLY = ("raw_message", "completion", "llm_output", "ai_message")
 
 
 def guarded(
@@ -28,7 +23,7 @@ def guarded(
     except Exception as error:
         if _is_free_of_drafts(error, capture, hears_writer):
             raise
-        cleaned = _without_text(error)
+        cleaned = without_text(error)
     raise cleaned  # Out here, so that the original is not its `__context__`.
 
 
@@ -45,43 +40,6 @@ def _is_free_of_drafts(error: Exception, capture: Capture, hears_writer: bool) -
     from_model = error in capture.model_errors
     if from_model and getattr(error, "status_code", None) in (401, 403, 429):
         return True
-    if capture.has_written or any(map(_may_quote_a_reply, capture.model_errors)):
+    if capture.has_written or any(map(may_quote_a_reply, capture.model_errors)):
         return False
     return hears_writer or from_model
-
-
-def _may_quote_a_reply(error: BaseException) -> bool:
-    """Providers quote a reply that was refused, cut off or did not parse."""
-    return (
-        isinstance(error, ValueError)
-        or getattr(error, "status_code", None) in (400, 422)
-        or any(getattr(error, name, None) is not None for name in _HOLD_A_REPLY)
-    )
-
-
-def _without_text(error: Exception) -> Exception:
-    message = (
-        f"The chain raised {type(error).__name__}. Its message is withheld because it may quote an "
-        "unverified draft; LangSmith and handlers named in tracers= have it."
-    )
-    attributes: dict[str, Any] = dict.fromkeys(vars(error))
-    attributes.pop("__notes__", None)
-    if "message" in attributes:
-        attributes["message"] = message
-    for name in _KEPT:
-        value = vars(error).get(name)
-        if isinstance(value, int | float) or (isinstance(value, str) and IDENTIFIER.fullmatch(value)):
-            attributes[name] = value
-    # The nearest class that can be made, and printed, without its constructor's arguments.
-    for kind in type(error).__mro__:
-        if not issubclass(kind, Exception):
-            continue
-        try:
-            cleaned = kind.__new__(kind)
-            cleaned.args = (message,)
-            vars(cleaned).update(attributes)
-            str(cleaned), repr(cleaned)
-        except Exception:
-            continue
-        return cleaned.with_traceback(error.__traceback__)
-    return RuntimeError(message)

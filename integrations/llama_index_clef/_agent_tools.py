@@ -10,9 +10,8 @@ from llama_index.core.tools import AsyncBaseTool, BaseTool, ToolOutput, adapt_to
 from pydantic import Field
 
 from clef_judge import Passage
-from clef_judge.adapters import Flow, adrive
+from clef_judge.adapters import Flow, adrive, without_text
 from llama_index_clef._capture import Answer, Capture
-from llama_index_clef._errors import without_text
 from llama_index_clef._guard import Exchange, Guard
 from llama_index_clef._prompt_text import PromptText
 from llama_index_clef._query_engine import ClefQueryEngine

@@ -24,11 +24,11 @@ def ask(gate: Gate, search: Callable[[str], list[Passage]], question: str, draft
             return [NodeWithScore(node=TextNode(text=passage.text, id_=passage.id)) for passage in found]
 
     class Scripted(MockLLM):
-        @llm_completion_callback()  # type: ignore[untyped-decorator]
+        @llm_completion_callback()
         def complete(self, prompt: str, formatted: bool = False, **kwargs: Any) -> CompletionResponse:
             return CompletionResponse(text=next(replies))
 
     engine = RetrieverQueryEngine.from_args(
-        Policies(), llm=Scripted(), node_postprocessors=[ClefEvidencePostprocessor()]
+        Policies(), llm=Scripted(max_tokens=None), node_postprocessors=[ClefEvidencePostprocessor()]
     )
     return str(ClefQueryEngine(engine, gate=gate).query(question))

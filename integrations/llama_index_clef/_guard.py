@@ -22,11 +22,12 @@ from clef_judge.adapters import (
     fail_flow,
     freeze,
     harmless,
+    may_quote_a_reply,
     require_release,
     run_flow,
+    without_text,
 )
 from llama_index_clef._capture import Capture
-from llama_index_clef._errors import may_quote_a_reply, without_text
 from llama_index_clef._responses import AnyResponse, Stream, draft_of, tee, text_of
 from llama_index_clef._rewrite import rewriter
 from llama_index_clef._served import served_response

@@ -5,6 +5,7 @@ from clef_judge._draft import DraftLike
 from clef_judge._evidence import Evidence, Facts, History, Pack, Turn, freeze
 from clef_judge._extras import require
 from clef_judge._flow import Flow, Step, adrive, drive
+from clef_judge._foreign import may_quote_a_reply, without_text
 from clef_judge._gate import check_flow, fail_flow, require_release, run_flow
 from clef_judge._judge import screen
 from clef_judge._langsmith import langsmith_trace
@@ -47,10 +48,12 @@ __all__ = [
     "freeze",
     "harmless",
     "langsmith_trace",
+    "may_quote_a_reply",
     "quote",
     "read_decision",
     "require",
     "require_release",
     "run_flow",
     "screen",
+    "without_text",
 ]
