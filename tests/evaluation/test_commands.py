@@ -32,12 +32,24 @@ def test_a_dry_run_shows_the_cost_and_spends_nothing(cli, server, row, labels):
 def test_qualify_writes_a_policy_for_exactly_that_gate(cli, server, row, labels, tmp_path):
     path, out = labels(row(answer=f"Cited {n} [1].") for n in range(30)), tmp_path / "policy.json"
     result = cli(
-        "qualify", path, "--max-risk", 0.1, "--out", out, "--pipeline-version", 7, "--require-citations"
+        "qualify",
+        path,
+        "--max-risk",
+        0.1,
+        "--out",
+        out,
+        "--pipeline-version",
+        7,
+        "--require-citations",
+        "--no-receipt",
     )
     assert result.exit_code == 0
     assert Policy.load(out).data_sha256 == hashlib.sha256(path.read_bytes()).hexdigest()
 
-    judge, settings = ClefJudge(url=server.url), {"pipeline_version": "7", "require_citations": True}
+    judge, settings = (
+        ClefJudge(url=server.url, receipt=False),
+        {"pipeline_version": "7", "require_citations": True},
+    )
     outcome = Gate(judge, release=out, **settings).run(question="Q?", evidence=["E."], draft="So [1].")
     assert outcome.qualified
     for name, other in {"pipeline_version": "8", "require_citations": False}.items():

@@ -21,6 +21,7 @@ def eval_command(
     model: options.ModelOption = None,
     url: options.UrlOption = None,
     context_window: options.WindowOption = None,
+    receipt: options.ReceiptOption = True,
     require_citations: replaying.CitationsOption = False,
     sample: Annotated[
         int | None, typer.Option(min=1, help="Use only this many rows, drawn at random.")
@@ -46,7 +47,7 @@ def eval_command(
     if html:
         replaying.ensure_can_write(html, data)
     gate = Gate(
-        options.make_judge(judge, model, url, context_window),
+        options.make_judge(judge, model, url, context_window, receipt),
         require_citations=require_citations,
         deadline=deadline,
     )

@@ -32,6 +32,7 @@ def qualify_command(
     model: options.ModelOption = None,
     url: options.UrlOption = None,
     context_window: options.WindowOption = None,
+    receipt: options.ReceiptOption = True,
     as_json: options.JsonOption = False,
     concurrency: replaying.ConcurrencyOption = None,
     deadline: replaying.DeadlineOption = 300,
@@ -44,7 +45,7 @@ def qualify_command(
 
     replaying.ensure_can_write(path, data)
     gate = Gate(
-        options.make_judge(judge, model, url, context_window),
+        options.make_judge(judge, model, url, context_window, receipt),
         require_citations=require_citations,
         pipeline_version=pipeline_version,
         deadline=deadline,
