@@ -14,7 +14,7 @@ import sqlite3
 import tomllib
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from difflib import SequenceMatcher
 from pathlib import Path
 from typing import Any
@@ -27,10 +27,10 @@ from clef_judge._blocks import Block, cut
 from clef_judge._evidence import freeze
 from clef_judge.local._claims import find_statements
 from clef_judge.local._conversation import read_conversation
-from clef_judge.local._head import Head, probe_features
+from clef_judge.local._head import Head
 from clef_judge.local._inference import Inference
 from clef_judge.local._judge import ENCODER, NLI_MODEL, THRESHOLD
-from clef_judge.local._models import PROBED_LAYERS, NliModel, SentenceEncoder, pick_device
+from clef_judge.local._models import NliModel, SentenceEncoder, pick_device
 from clef_judge.local._selection import Library
 from clef_judge.local._study import Study, study
 from clef_judge.local._support import Examiner
@@ -38,9 +38,8 @@ from clef_judge.local._support import Examiner
 ARTEFACT = Path(__file__).parents[1] / "src/clef_judge/local/head.json"
 CASES = Path(__file__).with_name("local_judge_cases.toml")
 # How much one claim of each set counts. Real RAG answers set the scale of the probabilities.
-WEIGHTS = {"ragtruth_train_sample": 1.0, "summedits_dev": 0.4, "wice_dev": 0.2, "cases": 1.0}
+WEIGHTS = {"ragtruth_train_sample": 1.0, "summedits_dev": 0.2, "wice_dev": 0.2, "cases": 1.0}
 FOLDS = 5
-RIDGE = 30_000
 WORD = re.compile(r"\w+")
 
 Row = dict[str, Any]
@@ -55,8 +54,6 @@ class Example:
     examiner: Examiner
     features: dict[str, float]
     bad: bool
-    bad_tokens: np.ndarray | None
-    """`None` where the data says that the claim is bad but not where."""
     weight: float
 
     @property
@@ -94,16 +91,14 @@ def bad_spans(row: Row) -> list[tuple[int, int]] | None:
     return [(run[0].start(), run[-1].end()) for run in edited]
 
 
-def bad_tokens(found: Study, block: Block, spans: Sequence[tuple[int, int]]) -> np.ndarray:
-    """Carry labelled spans from the draft over to the tokens of the claim made from it."""
-    written, claimed = list(WORD.finditer(block.text)), list(WORD.finditer(found.claim.hypothesis))
-    matcher = SequenceMatcher(None, [w[0] for w in written], [w[0] for w in claimed], autojunk=False)
-    marked = np.zeros(len(found.claim.hypothesis) + 1, dtype=bool)
-    for first, second, size in matcher.get_matching_blocks():
-        for source, target in zip(written[first : first + size], claimed[second:], strict=False):
-            at = block.start + source.start()
-            marked[target.start() : target.end()] = any(start <= at < end for start, end in spans)
-    return np.array([marked[start:end].any() for start, end in found.reading.offsets])
+def is_marked(claim: str, block: Block, spans: Sequence[tuple[int, int]]) -> bool:
+    """Whether any of the words that `claim` takes from `block` lies in a span."""
+    written = list(WORD.finditer(block.text))
+    matcher = SequenceMatcher(None, [word[0] for word in written], WORD.findall(claim), autojunk=False)
+    taken = (
+        word for first, _, size in matcher.get_matching_blocks() for word in written[first : first + size]
+    )
+    return any(start <= block.start + word.start() < end for word in taken for start, end in spans)
 
 
 def examples_of(row: Row, inference: Inference) -> Iterator[Example]:
@@ -116,10 +111,9 @@ def examples_of(row: Row, inference: Inference) -> Iterator[Example]:
     library = Library(pack, conversation, inference)
     examiner, spans = Examiner(claims, library, conversation), bad_spans(row)
     for found in study(claims, blocks, library, inference):
-        tokens = None if spans is None else bad_tokens(found, blocks[found.claim.block], spans)
-        bad = tokens is None or bool(tokens.any())
+        bad = spans is None or is_marked(found.claim.hypothesis, blocks[found.claim.block], spans)
         weight = 0 if found.claim.role == "no" else WEIGHTS[row["set"]]
-        yield Example(row, found, examiner, examiner.features(found), bad, tokens, weight)
+        yield Example(row, found, examiner, examiner.features(found), bad, weight)
 
 
 def collect(rows: Sequence[Row], inference: Inference) -> list[Example]:
@@ -132,50 +126,17 @@ def collect(rows: Sequence[Row], inference: Inference) -> list[Example]:
     return examples
 
 
-class Probes:
-    """Ridge regressions from a token's states to whether it is unsupported, for any choice of folds."""
-
-    def __init__(self, examples: Sequence[Example]) -> None:
-        self._sums = []
-        for fold in range(FOLDS):
-            own = [e for e in examples if e.fold == fold and e.weight and e.bad_tokens is not None]
-            states = np.concatenate([e.study.reading.states for e in own]).astype(np.float32)
-            states = np.column_stack([states, np.ones(len(states), np.float32)])
-            # A short wrong span matters as much as a long one.
-            weights = [np.where(e.bad_tokens, max(1, 8 / max(1, e.bad_tokens.sum())), 1) for e in own]
-            scale = np.sqrt(np.concatenate(weights), dtype=np.float32)
-            states *= scale[:, None]
-            self._sums.append(
-                (states.T @ states, states.T @ (np.concatenate([e.bad_tokens for e in own]) * scale))
-            )
-        self._fitted: dict[frozenset[int], np.ndarray] = {}
-
-    def without(self, *folds: int) -> np.ndarray:
-        if (key := frozenset(folds)) not in self._fitted:
-            kept = [sums for fold, sums in enumerate(self._sums) if fold not in key]
-            gram, moments = (sum(part).astype(np.float64) for part in zip(*kept, strict=True))
-            gram[np.diag_indices(len(gram) - 1)] += RIDGE
-            self._fitted[key] = np.linalg.solve(gram, moments).astype(np.float32)
-        return self._fitted[key]
-
-
-def fit_head(examples: Sequence[Example], probes: Probes | None, *held_out: int) -> Head:
-    """The head weighs scores from probes that never saw the claim, as it will in use."""
-    kept = [example for example in examples if example.weight and example.fold not in held_out]
-    rows = [
-        e.features | (probe_features(e.study.reading, probes.without(e.fold, *held_out)) if probes else {})
-        for e in kept
-    ]
-    table = np.array([list(row.values()) for row in rows], dtype=float)
+def fit_head(examples: Sequence[Example]) -> Head:
+    table = np.array([list(example.features.values()) for example in examples], dtype=float)
     spread = table.std(0) + 0.05
-    model = LogisticRegression(C=0.1, max_iter=1000)
-    model.fit(table / spread, [not e.bad for e in kept], sample_weight=[e.weight for e in kept])
-    weights = dict(zip(rows[0], (model.coef_[0] / spread).round(4).tolist(), strict=True))
-    return Head(weights, round(float(model.intercept_[0]), 4), probes.without(*held_out) if probes else None)
+    model = LogisticRegression(C=0.1, max_iter=1000, tol=1e-8)
+    model.fit(table / spread, [not e.bad for e in examples], sample_weight=[e.weight for e in examples])
+    weights = dict(zip(examples[0].features, (model.coef_[0] / spread).round(3).tolist(), strict=True))
+    return Head(weights, round(float(model.intercept_[0]), 3))
 
 
-def cross_validate(examples: Sequence[Example], probes: Probes | None) -> list[float]:
-    heads = [fit_head(examples, probes, fold) for fold in range(FOLDS)]
+def cross_validate(examples: Sequence[Example]) -> list[float]:
+    heads = [fit_head([example for example in examples if example.fold != fold]) for fold in range(FOLDS)]
     return [example.examiner.support(example.study, heads[example.fold]) for example in examples]
 
 
@@ -220,25 +181,12 @@ def cached(store: sqlite3.Connection, model: object, compute: Callable[..., Any]
     return look_up
 
 
-def load_models(cache: str) -> tuple[Inference, str]:
+def load_models(cache: str) -> Inference:
     nli, encoder = NliModel(NLI_MODEL, pick_device(None)), SentenceEncoder(ENCODER, pick_device(None))
     store = sqlite3.connect(cache, timeout=60)
     store.execute("create table if not exists kept (key text primary key, value blob)")
-    read = cached(store, [nli.fingerprint, PROBED_LAYERS], nli.read)
-    return Inference(read, cached(store, encoder.fingerprint, encoder.embed), lambda: None), nli.fingerprint
-
-
-def write(examples: Sequence[Example], probes: Probes, fingerprint: str) -> None:
-    default, other = fit_head(examples, probes), fit_head(examples, None)
-    artefact = {
-        "fitted_on": WEIGHTS,
-        "nli_model": fingerprint,
-        "default_model": {"weights": default.weights, "bias": default.bias},
-        "any_model": {"weights": other.weights, "bias": other.bias},
-        "probe": [round(weight, 6) for weight in probes.without().tolist()],
-    }
-    lines = (f"{json.dumps(name)}: {json.dumps(value)}" for name, value in artefact.items())
-    ARTEFACT.write_text("{\n" + ",\n".join(lines) + "\n}\n", "utf-8")
+    read, embed = cached(store, nli.fingerprint, nli.read), cached(store, encoder.fingerprint, encoder.embed)
+    return Inference(read, embed, lambda: None)
 
 
 def main() -> None:
@@ -246,13 +194,11 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--cache", default="", help="a file of your own in which to keep the models' outputs")
     arguments = parser.parse_args()
-    inference, fingerprint = load_models(arguments.cache)
-    examples = collect(list(read_rows(arguments.data)), inference)
-    probes = Probes(examples)
-    for title, used in (("The default model", probes), ("Without the probe, as for any other model", None)):
-        print(f"{title}; block checks only, at {THRESHOLD}:")
-        report(examples, cross_validate(examples, used))
-    write(examples, probes, fingerprint)
+    examples = collect(list(read_rows(arguments.data)), load_models(arguments.cache))
+    print(f"Block checks only, at {THRESHOLD}:")
+    report(examples, cross_validate(examples))
+    artefact = {"model": NLI_MODEL, "fitted_on": WEIGHTS, **asdict(fit_head(examples))}
+    ARTEFACT.write_text(json.dumps(artefact, indent=2) + "\n", "utf-8")
 
 
 if __name__ == "__main__":

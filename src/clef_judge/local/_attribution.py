@@ -25,10 +25,12 @@ _AS_TOLD = (
 )
 _ATTRIBUTION = re.compile(
     rf"\( ?(?:(?:see|from|{_AS_TOLD}) )?{_PLAINLY}{SOURCE}(?:, (?:step|point) \d{{1,2}})? ?\)"
-    rf"|(?:, )?\bas (?:stated|mentioned|described|noted|seen|shown|outlined|explained) in {SOURCE}(?= ?[.:;)])"
+    rf"|(?:, )?\bas (?:stated|mentioned|described|noted|seen|shown|outlined|explained) in {SOURCE}"
+    r"(?= ?[.:;)])"
     rf"|(?<!is )(?<!are )(?<!not )(?<!ly )\b{_AS_TOLD} {SOURCE}(?: ?,|(?= ?[.:;)]|$))"
     rf"|^(?:based (?:up)?on|according to) (?:the information (?:provided |given )?in )?{SOURCE},?"
-    rf"|\b(?:{_PLAINLY}|(?=the (?:document|text|article)s?\b)){SOURCE} (?:also )?{_TELLS}\b(?: that\b)?"
+    r"|(?<!of )(?<!of the )(?<!provided )(?<!given )"  # "None of the passages say" is a refusal.
+    rf"\b(?:{_PLAINLY}|(?=the (?:document|text|article)s?\b)){SOURCE} (?:also )?{_TELLS}\b(?: that\b)?"
     rf"|^(?:in |from )?{_PLAINLY}{SOURCE} ?[:,]",
     re.IGNORECASE,
 )

@@ -11,6 +11,7 @@ from clef_judge.local._conversation import Conversation
 from clef_judge.local._speech import parse
 from clef_judge.local._words import (
     AUXILIARIES,
+    DETERMINERS,
     FUNCTION_WORDS,
     NEGATIONS,
     stems,
@@ -24,6 +25,9 @@ _LONGEST = 400
 """In characters. A longer sentence is judged in pieces."""
 _FRAGMENT = 5
 """A list item with at most this many content words only completes its lead-in."""
+
+_PLAIN = 6
+"""The most content words in a plain statement."""
 
 _MARKUP = re.compile(r"\*\*|`+|^[*•] ?|^step \d{1,2} ?[:.)-] ?", re.IGNORECASE)
 _LEADING_PRONOUN = re.compile(r"(It|They|He|She) (?!(?:is|'s|can be|may be) \w+ (?:to|that)\b)")
@@ -126,7 +130,11 @@ def _resolve(sentence: str, previous: str) -> str:
         if length and (word in AUXILIARIES or _VERB_LIKE.fullmatch(word)):
             subject = " ".join(opening[:length])
             plural = subject.endswith("s") and not subject.endswith("ss")
-            if plural == (pronoun[1] == "They") and stems(subject):
+            if (
+                plural == (pronoun[1] == "They")
+                and stems(subject)
+                and not _has_rival(previous, subject, plural)
+            ):
                 return f"{subject} {sentence[pronoun.end() :]}"
             break
         if word.lower() in _NOT_A_SUBJECT or not word[-1].isalnum():
@@ -134,12 +142,32 @@ def _resolve(sentence: str, previous: str) -> str:
     return sentence
 
 
+def _has_rival(sentence: str, subject: str, plural: bool) -> bool:
+    """Whether a pronoun could stand for something later in the sentence."""
+    verb, *rest = words(sentence[len(subject) :])
+    if plural:
+        return any(word.endswith("s") and word not in FUNCTION_WORDS for word in rest)
+    return verb not in ("is", "was") and not DETERMINERS.isdisjoint(rest)
+
+
+def is_plain_statement(claim: Claim) -> bool:
+    """Whether a claim is a short sentence that states a fact, the kind that the NLI model was trained on."""
+    spoken = words(claim.hypothesis)
+    has_verb = any(word in AUXILIARIES or _VERB_LIKE.fullmatch(word) for word in spoken[1:5])
+    stands_alone = claim.role == "sentence" and spoken[:1] not in (["it"], ["they"], ["this"], ["these"])
+    return stands_alone and has_verb and len(stems(claim.hypothesis)) <= _PLAIN
+
+
 def _is_bare_reply(claim: Claim, conversation: Conversation) -> bool:
     """Whether a draft is only a name or a figure, which claims something only as the question's answer."""
     spoken = words(claim.text)
+    common = [word for word in claim.text.split()[1:] if word.islower() and word not in FUNCTION_WORDS]
     return (
         claim.role == "sentence"
         and bool(conversation.question)
-        and len(spoken) <= 4
+        and 0 < len(spoken) <= 6
+        and len(common) <= (2 if spoken[0].isdigit() else 1)
+        and spoken[:1] not in (["i"], ["we"], ["you"], ["it"], ["they"])
+        and (spoken[0] in FUNCTION_WORDS or DETERMINERS.isdisjoint(spoken[1:2]))  # Not "Bring a receipt."
         and not any(word in AUXILIARIES or _VERB_LIKE.fullmatch(word) for word in spoken)
     )

@@ -1,12 +1,12 @@
 """Finds a rule restated without one of its conditions, which the NLI model takes for an entailment.
 
 "Members may return unopened items within 30 days" has three: who, which items and when. Leaving details
-out of a description is only summarising, so most of this applies only to sentences that grant something.
+out of a description is only summarising, so beyond a plain "if" this applies only to sentences
+that grant something.
 """
 
 import re
 from collections.abc import Iterator
-from itertools import pairwise
 
 from clef_judge.local._figures import figures
 from clef_judge.local._words import (
@@ -15,6 +15,7 @@ from clef_judge.local._words import (
     NEGATIONS,
     UNIVERSALS,
     coverage,
+    modified_nouns,
     spell_out,
     stem,
     stems,
@@ -22,29 +23,49 @@ from clef_judge.local._words import (
     words,
 )
 
+_PERMITTED = (
+    r"(?:return|exchang|cancel|claim|refund|borrow|appl[yi]|redeem|book|reserv|upgrad|withdraw|transfer|bring"
+    r"|brought|enter|access|park|request|renew|resched|swap|sen[dt] (?:\w+ )?back|expens|carr(?:y|ied) over"
+    r"|work|join|vote|rent|order|pay|paid|stay|attend|download|export|invit|paus|trad)"
+)
 _GRANTS = re.compile(
-    r"\b(?:(?:may|can) (?:also |only )?(?!be [a-z]+(?<!ed)(?<!nt)(?<!ld)(?<!id)\b|help|cause|lead|vary|range"
-    r"|include|also|make|result|occur|have|need|want)[a-z]+"
-    r"|eligible|entitled|allowed|permitted|qualif(?:y|ies)|free|waived|refund(?:ed|able|s)?|reimbursed?"
-    r"|returnable|covered|covers|guaranteed|accept(?:ed|s)?|discount|exempt|% off"
-    r"|(?:get|gets|receive|receives|earn|earns|accrue|accrues) (?:an? |up to )?(?:\$?\d|full|free|paid))"
+    rf"\b(?:(?:may|can|able to|days to) (?:also |only |still )?(?:be )?{_PERMITTED}"
+    r"|(?<=s )may (?!be\b|not\b|have|help|cause|lead|vary|range|include|also|make|result|occur|need|want)"
+    r"|eligible|entitled|allowed|permitted|welcome\b|qualif(?:y|ies)|(?:is|are|for|ships?|gets?|offers?) free"
+    r"|free (?:for|on|of charge|with|shipping|delivery|returns)|waived|refund(?:ed|able)|reimbursed?"
+    r"|returnable|(?:is|are) (?:covered|guaranteed|accepted)|(?:warranty|insurance|policy|plan) covers"
+    r"|we accept|discount|exempt"
+    r"|(?:gets?|receives?|earns?|accrues?) (?:an? |up to )?(?:\$?\d|full|free|paid|refund))"
 )
 _CLAUSE = re.compile(
-    r"\b(?:if|unless|provided|providing|except|excluding|as long as|so long as|on condition|subject to|only)\b"
+    r"\b(?:if|unless|provided|providing|except|excluding|(?:as|so) long as|on condition|subject to|only)\b"
 )
 _LIMIT = re.compile(
     r"\b(?:within|until|up to|before|after|over|above|under|at least|with|when|once|for|in)\b"
 )
-_ALWAYS_LIMITS = vocabulary("within until when once")
-_END = re.compile(r"[,;:(]|\.(?!\d)|\b(?:and|but|or|then|so)\b")
+_ALWAYS_LIMITS = vocabulary("within until when once before")
+_PROOF = ("a ", "an ", "proof", "the original", "valid", "manager", "prior")
+_END = re.compile(r"[;:(]|[.,](?!\d)|\b(?:and|but|or|then|so)\b")
+_PARTS = re.compile(r";|, (?:and|but|while|whereas) ")
 _WIDENING = re.compile(
     r"\b(?:always|anyone|anybody|everyone|everybody|anything|everything|anywhere|anytime|regardless"
-    r"|no matter|whatever|unlimited|all|any|every)\b"
+    r"|no matter|whatever|unlimited|all|any|every)\b(?! of the)"
 )
-_ANYBODY = frozenset(map(stem, vocabulary("customer user shopper buyer people person client guest visitor")))
-_EMPTY_MODIFIERS = frozenset(
-    map(stem, vocabulary("full total simply easily original new various entire whole usual following"))
+_IF = re.compile(
+    r"(?<!even )(?<!see )(?<!check )(?<!as )(?<!ask )\b(?:if|unless|only when|provided that|as long as)\b"
 )
+_IN_SOME_CASES = re.compile(
+    r"\b(?:if|unless|when|whenever|once|provided|as long as|in case|those who|depending)\b"
+)
+_OPTIONAL = re.compile(r"\b(?:want|wish|like|prefer|choose|desired?|need|needed|necessary|possible)\b")
+_HEDGES = vocabulary(
+    "some many most certain often usually sometimes typically generally occasionally may might"
+)
+_TOKEN = re.compile(r"\w+|[,;:.()]")
+_VERBS = vocabulary("may can get receive earn qualify enjoy accrue")
+_ANYBODY = frozenset(stems("customer user shopper buyer people person client guest visitor"))
+_ANYTHING = frozenset(stems("item product purchase goods thing order merchandise"))
+_EMPTY_MODIFIERS = frozenset(stems("full total original various entire whole usual following business"))
 _RESTATES = 0.6
 
 
@@ -52,93 +73,127 @@ def dropped_condition(claim: str, rule: str, stated: frozenset[str], amounts: fr
     """Whether `claim` restates `rule` more widely.
 
     `stated` and `amounts` hold the stems and figures of the whole answer, the facts and the user's own case:
-    a condition given in the next sentence, or known to be met, is not dropped.
+    a condition that is given in the next sentence, or known to be met, is not dropped.
     """
-    own = frozenset(stems(claim))
-    shared = own & frozenset(stems(rule))
-    if len(shared) < 2 or coverage(own - _ANYBODY, shared) < _RESTATES:
-        return False
     claim, rule = spell_out(claim), spell_out(rule)
-    # To deny something more widely than the rule does is the model's to catch.
-    grants = bool(_GRANTS.search(rule) and _GRANTS.search(claim)) and NEGATIONS.isdisjoint(words(claim))
-    if not grants:
+    own = frozenset(stems(claim))
+    rule = max(_PARTS.split(rule), key=lambda part: len(own & frozenset(stems(part))))
+    shared = own & frozenset(stems(rule))
+    if not shared or coverage(own - _ANYBODY - _ANYTHING, shared) < _RESTATES:
         return False
-    for condition in _conditions(rule, own):
-        values = [figure.value for figure in figures(condition) if figure.exact]
-        wanted = frozenset(stems(condition)) - own
-        if values:
-            if not all(value in amounts for value in values) and not figures(claim)[len(figures(rule)) - 1 :]:
+    if not (_GRANTS.search(rule) and _GRANTS.search(claim)) or not NEGATIONS.isdisjoint(words(claim)):
+        return _drops_an_if(claim, rule, stated) or _drops_a_kind(claim, rule, stated)
+    # A claim with a condition and words of its own may be giving the rule's condition in other words.
+    reworded = bool(_CLAUSE.search(claim) and own - shared - _ANYBODY)
+    for condition in _conditions(rule):
+        if values := [figure.value for figure in figures(condition) if figure.exact]:
+            if not amounts.issuperset(values) and len(figures(claim)) < len(figures(rule)):
                 return True
-        elif wanted and wanted.isdisjoint(stated) and not _CLAUSE.search(claim) and len(own - shared) < 2:
+        elif (
+            (wanted := stems(condition))
+            and not reworded
+            and stated.isdisjoint({wanted[-1], *set(wanted) - own})
+        ):
             return True
-    return _other_subject(claim, rule, stated) or any(
-        modifier not in stated for modifier in lost_modifiers(claim, rule)
-    )
+    lost = (modifier for modifier in _lost_modifiers(claim, rule) if modifier not in stated)
+    return _other_subject(claim, rule, stated) or (any(lost) and not reworded)
 
 
-def widens(claim: str, premise: str) -> bool:
+def _drops_an_if(claim: str, rule: str, stated: frozenset[str]) -> bool:
+    """Whether `claim` copies the consequence of an "if", and the answer has little of its condition."""
+    if not (opener := _IF.search(rule)) or _IN_SOME_CASES.search(claim):
+        return False
+    condition, *rest = _END.split(rule[opener.end() :], maxsplit=1)
+    consequence = frozenset(stems(" ".join([rule[: opener.start()], *rest])))
+    own, wanted = frozenset(stems(claim)), frozenset(stems(condition)) - consequence
+    restated = min(coverage(own, consequence), coverage(consequence, own)) >= _RESTATES
+    return restated and not _OPTIONAL.search(condition) and coverage(wanted, stated) < 0.5
+
+
+def drops_a_hedge(claim: str, closest: str, premise: str) -> bool:
+    """Whether `claim` turns the "usually", "some" or "may" of its closest sentence into "always" or "all"."""
+    restates = coverage(frozenset(stems(claim)), frozenset(stems(closest))) >= 0.5
+    hedges = _HEDGES.intersection(words(closest)) - set(words(claim))
+    return restates and bool(hedges) and _widens(claim, premise)
+
+
+def _widens(claim: str, premise: str) -> bool:
     """Whether `claim` says "all", "any" or "always" where its evidence says nothing of the kind."""
     claim = spell_out(claim)
-    return bool(
-        _WIDENING.search(claim)
-        and NEGATIONS.isdisjoint(words(claim))
-        and not _WIDENING.search(premise.lower())
-    )
+    said = _WIDENING.search(claim) and NEGATIONS.isdisjoint(words(claim))
+    return bool(said) and not _WIDENING.search(premise.lower())
 
 
-def lost_modifiers(claim: str, rule: str) -> Iterator[str]:
-    """The stems of words, like "unopened" in "unopened items", whose noun `claim` has bare."""
-    said = words(claim)
-    own = frozenset(map(stem, said))
-    spoken = _phrase_words(rule)
-    before = {stem(noun): word for word, noun in pairwise(["", *said])}
-    for at, (modifier, noun) in enumerate(pairwise(spoken)):
-        if not (modifier.isalpha() and noun.isalpha()) or not FUNCTION_WORDS.isdisjoint((modifier, noun)):
-            continue
-        if stem(modifier) in own | _EMPTY_MODIFIERS or stem(noun) not in own or modifier.endswith("ly"):
-            continue
-        previous = spoken[at - 1] if at else ""
-        is_verb = previous in AUXILIARIES or previous in ("to", "we", "you", "they") or modifier.endswith("s")
-        replaced = before[stem(noun)] not in FUNCTION_WORDS and stem(before[stem(noun)]) not in {
-            "",
-            *map(stem, spoken),
-        }
-        if not is_verb and not (
-            replaced and not _GRANTS.search(" ".join(said[: said.index(before[stem(noun)]) + 1][-2:]))
-        ):
-            yield stem(modifier)
+def reverses_a_word(claim: str, premise: str) -> bool:
+    """Whether `claim` affirms "opened" where its evidence has only "unopened"."""
+    said, known = words(claim), frozenset(words(premise))
+    reversed_ = any(len(word) > 3 and word not in known and f"un{word}" in known for word in said)
+    return reversed_ and NEGATIONS.isdisjoint(said)
 
 
-def _phrase_words(text: str) -> list[str]:
-    return re.findall(r"\w+|[,;:.()]", spell_out(text))
+def stated_stems(text: str) -> frozenset[str]:
+    """The stems of a text, in which "not been opened" also counts as "unopened"."""
+    spoken = words(text)
+    denied = (spoken[at + 1 : at + 4] for at, word in enumerate(spoken) if word in NEGATIONS)
+    return frozenset(stems(text)) | {stem(f"un{word}") for run in denied for word in run}
 
 
-def _conditions(rule: str, own: frozenset[str]) -> Iterator[str]:
-    """The phrases that limit the part of `rule` that the claim restates."""
-    parts = re.split(r";|, (?:and|but|while|whereas) ", rule)
-    part = max(parts, key=lambda text: len(own & frozenset(stems(text))))
-    for opener in sorted([*_CLAUSE.finditer(part), *_LIMIT.finditer(part)], key=lambda found: found.start()):
-        rest = part[opener.end() :].lstrip()
+def _drops_a_kind(claim: str, rule: str, stated: frozenset[str]) -> bool:
+    """Whether `claim` gives the figure for "express shipping" as the figure for "shipping"."""
+    amounts = {figure.value for figure in figures(claim) if figure.unit}
+    subject = stems(rule)[:2]
+    if (
+        len(subject) < 2
+        or stems(claim)[:1] != subject[1:]
+        or amounts.isdisjoint(f.value for f in figures(rule))
+    ):
+        return False
+    return subject[0] not in stated and subject[0] in _lost_modifiers(claim, rule)
+
+
+def _conditions(rule: str) -> Iterator[str]:
+    """The phrases that limit a rule."""
+    for opener in (*_CLAUSE.finditer(rule), *_LIMIT.finditer(rule)):
+        rest = rule[opener.end() :].lstrip()
         ends = [found.start() for pattern in (_END, _LIMIT) if (found := pattern.search(rest, 1))]
         phrase = rest[: min(ends, default=None)]
         measured = any(figure.exact for figure in figures(phrase))
-        shown = opener[0] == "with" and phrase.startswith(("a ", "an ", "proof", "the original", "valid"))
-        if opener.re is _CLAUSE or opener[0] in _ALWAYS_LIMITS or measured or shown:
+        shown = opener[0] == "with" and phrase.startswith(_PROOF)
+        for_a_group = opener[0] == "for" and phrase.rstrip().endswith("s") and len(phrase.split()) <= 2
+        if opener.re is _CLAUSE or opener[0] in _ALWAYS_LIMITS or measured or shown or for_a_group:
             yield phrase
+
+
+def _lost_modifiers(claim: str, rule: str) -> Iterator[str]:
+    """The stems of words, like "unopened" in "unopened items", whose noun `claim` has bare."""
+    spoken = _TOKEN.findall(rule)
+    known = frozenset(map(stem, spoken))
+    said = words(claim)
+    own = frozenset(map(stem, said))
+    # A noun is not bare if a new word stands before it, which may be a synonym: "sealed items".
+    bare = {
+        stem(noun)
+        for verb, word, noun in zip(["", "", *said], ["", *said], said, strict=False)
+        if not word or word in FUNCTION_WORDS or stem(word) in known or verb in AUXILIARIES or word == "back"
+    }
+    if bare & _ANYTHING or ("it" in said and not own & _ANYTHING):
+        bare |= _ANYTHING
+    for modifier, noun in modified_nouns(spoken):
+        if noun in bare and modifier not in own | _EMPTY_MODIFIERS:
+            yield modifier
 
 
 def _other_subject(claim: str, rule: str, stated: frozenset[str]) -> bool:
     """Whether the rule is for one group and the claim for "you", "customers" or nobody in particular."""
     spoken = words(rule)
-    verb = next((at for at, word in enumerate(spoken[:6]) if word in _VERBS), 0)
-    if spoken[verb + 1 : verb + 2] == ["be"]:
+    verb = next((at for at, word in enumerate(spoken[:6]) if word in _VERBS | AUXILIARIES), 0)
+    if spoken[verb] not in _VERBS and spoken[verb + 1 : verb + 2] not in (["entitled"], ["allowed"]):
         return False
     subject = frozenset(stems(" ".join(spoken[:verb]))) - _ANYBODY
-    if not subject or not subject.isdisjoint(stated) or not UNIVERSALS.isdisjoint(spoken[:verb]):
+    if spoken[verb + 1 : verb + 2] == ["be"] or not UNIVERSALS.isdisjoint(spoken[:verb]):
+        return False
+    if not subject or not subject.isdisjoint(stated):
         return False
     said = words(claim)
     claimed = next((at for at, word in enumerate(said) if word in _VERBS | AUXILIARIES), 0)
-    return frozenset(stems(" ".join(said[:claimed]))) <= _ANYBODY | frozenset(stems(rule))
-
-
-_VERBS = vocabulary("may can get receive earn qualify enjoy")
+    return frozenset(stems(" ".join(said[:claimed]))) <= _ANYBODY | _ANYTHING | frozenset(stems(rule))

@@ -7,14 +7,13 @@ must agree once their figures are levelled or their negation removed, or share t
 
 import re
 from collections.abc import Sequence
-from itertools import pairwise
 
-from clef_judge.local._figures import figures, level_figures
+from clef_judge.local._figures import UNIT_WORDS, figures, level_figures
 from clef_judge.local._inference import Inference, Pair
 from clef_judge.local._words import (
     AUXILIARIES,
-    FUNCTION_WORDS,
     NEGATIONS,
+    modified_nouns,
     spell_out,
     stem,
     stems,
@@ -26,6 +25,7 @@ RELATED = 0.55
 """Sentences less alike than this are taken to be about different things."""
 
 _NEGATION = re.compile(r"\b(?:(?:do|does|did) not|no longer|not|never|no|non)\b[ -]?")
+_NO_TOPIC = frozenset(map(stem, {*UNIT_WORDS, "let"}))
 _CONDITIONAL = vocabulary("if unless when except otherwise")
 _ONE_OF_MANY = vocabulary("also include includes including another other some may might can could or")
 _STATING = AUXILIARIES | vocabulary("costs cost takes take opens closes lies pays pay go goes")
@@ -49,7 +49,7 @@ def disagreement(pairs: Sequence[Pair], inference: Inference) -> list[float]:
         else:
             confirmed = inference.read([(second, first)])[0].contradiction
         # The power keeps a hesitant model from failing an answer.
-        strengths[index] = min(reading.contradiction, confirmed) ** 4
+        strengths[index] = reading.contradiction**2 * confirmed**4
     return strengths
 
 
@@ -61,8 +61,11 @@ def admits_conflict(draft: str) -> bool:
 def _test_for(first: str, second: str) -> tuple[str, str, bool] | None:
     """The pair that confirms a contradiction and whether it was levelled, or `None` if there can be none."""
     flat = level_figures(first), level_figures(second)
-    one, other = (frozenset(stem for stem in stems(text) if stem.isalpha()) for text in flat)
-    if 2 * len(one & other) < min(len(one), len(other)) or not one & other or _about_different_things(*flat):
+    one, other = (frozenset(filter(str.isalpha, stems(text))) - _NO_TOPIC for text in flat)
+    shared = len(one & other)
+    if not shared or 2 * shared < min(len(one), len(other)) or 3 * shared < max(len(one), len(other)):
+        return None
+    if _about_different_things(*flat):
         return None
     if NEGATIONS.isdisjoint(words(first)) != NEGATIONS.isdisjoint(words(second)):
         return _NEGATION.sub("", flat[0]), _NEGATION.sub("", flat[1]), True
@@ -74,6 +77,8 @@ def _test_for(first: str, second: str) -> tuple[str, str, bool] | None:
         )
         if differ:
             return *flat, True
+    if ":" in first and first.partition(":")[0] == second.partition(":")[0]:
+        return None  # Two items of one list.
     subject = _subject(first)
     alike = one != other and len(one - other) <= 2 and len(other - one) <= 2
     if (
@@ -92,11 +97,8 @@ def _about_different_things(first: str, second: str) -> bool:
         spoken, known = words(text), frozenset(stems(rival))
         if not _CONDITIONAL.isdisjoint(spoken) and not frozenset(stems(text)) <= known:
             return True
-        for before, (modifier, noun) in zip(["", *spoken], pairwise(spoken), strict=False):
-            plain = modifier.isalpha() and noun.isalpha() and FUNCTION_WORDS.isdisjoint((modifier, noun))
-            is_verb = before in AUXILIARIES or before in ("to", "we", "you", "not") or modifier.endswith("s")
-            if plain and not is_verb and stem(noun) in known and stem(modifier) not in known:
-                return True
+        if any(noun in known and modifier not in known for modifier, noun in modified_nouns(spoken)):
+            return True
     return False
 
 

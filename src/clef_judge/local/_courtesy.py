@@ -61,6 +61,7 @@ _PLEASANTRIES = (
     rf"(?:i|we) {_VERY}appreciate (?:{_THAT}|your (?:[a-z]+ ){{1,2}})",
     rf"you are {_VERY}welcome |(?:it (?:is|was) )?(?:my|a) pleasure |any ?time |no worries ",
     r"(?:that is |what )?(?:a )?(?:good|great|excellent) question ",
+    r"do not worry |happy (?:shopping|travels|holidays|cooking|reading) |enjoy ",
     r"got it |understood |noted |i see |i understand |all right |alright |great |perfect ",
     rf"i (?:{_VERY}|completely |can )understand (?:your [a-z]+ |how [a-z]+ {_THAT}(?:is|must be) )",
     rf"{_THAT}(?:must be|sounds) {_VERY}(?:frustrating|annoying|stressful|disappointing) ",

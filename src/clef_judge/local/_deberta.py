@@ -57,10 +57,8 @@ class PackedDeberta:
         ]
 
     @torch.inference_mode()
-    def __call__(
-        self, sequences: Sequence[Sequence[int]], layers: Sequence[int]
-    ) -> tuple[Tensor, list[Tensor]]:
-        """Return the logits, and each sequence's token states after `layers`, side by side."""
+    def __call__(self, sequences: Sequence[Sequence[int]]) -> Tensor:
+        """Return the logits of each sequence."""
         lengths = [len(sequence) for sequence in sequences]
         starts = [0, *accumulate(_round_up(length, _LENGTH_STEP) for length in lengths)]
         ids = torch.zeros(_round_up(starts.pop(), _BATCH_STEP), dtype=torch.long)
@@ -69,7 +67,6 @@ class PackedDeberta:
         embeddings = self._model.deberta.embeddings
         hidden = embeddings.LayerNorm(embeddings.word_embeddings(ids.to(self._model.device)))
 
-        kept = [hidden[:, :0]]
         stack = self._model.deberta.encoder.layer
         for index, layer in enumerate(stack):
             attended = self._attend(index, hidden, starts, lengths)
@@ -77,11 +74,8 @@ class PackedDeberta:
                 attended, hidden = attended[starts], hidden[starts]
             hidden = layer.attention.output(attended, hidden)
             hidden = layer.output(layer.intermediate(hidden), hidden)
-            if index + 1 in layers:
-                kept.append(hidden)
-        logits = self._model.classifier(self._model.pooler(hidden[:, None]))
-        states = torch.cat(kept, dim=1)
-        return logits, [states[s : s + n] for s, n in zip(starts, lengths, strict=True)]
+        logits: Tensor = self._model.classifier(self._model.pooler(hidden[:, None]))
+        return logits
 
     def _attend(self, index: int, hidden: Tensor, starts: list[int], lengths: list[int]) -> Tensor:
         attention = self._model.deberta.encoder.layer[index].attention.self
@@ -106,7 +100,7 @@ class PackedDeberta:
         return attended
 
     def _by_head(self, rows: Tensor) -> Tensor:
-        return rows.unflatten(1, (self._heads, -1)).transpose(0, 1).contiguous()
+        return rows.view(len(rows), self._heads, -1).transpose(0, 1).contiguous()
 
 
 def _by_token(by_distance: Tensor, offset: int) -> Tensor:

@@ -12,9 +12,10 @@ from clef_judge.local._study import Study
 from clef_judge.local._words import FUNCTION_WORDS, stem, stems, vocabulary, words
 
 _PIECE = re.compile(r"""[^\s()\[\]<>"'`|]++""")
-_ADDRESS = re.compile(r"://|\w@\w|^www\.|\w\.(?:com|org|net|gov|edu|io|example)\b")
+_ADDRESS = re.compile(r"://|\w@\w|^www\.|\w\.(?:com?|org|net|gov|edu|io|app|dev|example)\b|\.[a-z]{2,6}/")
 _CODE = re.compile(r"[A-Z]{2,}+-?\d[A-Z\d-]*+")
-_NAME = re.compile(r"(?<=[\w,] )[A-Z][a-z]{2,}+|(?<=\bof )[A-Z]{3,}+")
+_NAME = re.compile(r"(?<=[\w,] )[A-Z][a-z]\w++(?: [A-Z][a-z]\w++)*+")
+_LIMITING = vocabulary("within to over under above below least most than is are costs takes have get")
 _DATES = vocabulary(
     """january february march april june july august september october november december
     monday tuesday wednesday thursday friday saturday sunday"""
@@ -28,6 +29,7 @@ class Details:
         self._library = library
         self._conversation = conversation
         self._figures: dict[int, set[Figure]] = defaultdict(set)
+        self._asked = set(figures(conversation.question))
         self._addresses: dict[int, set[str]] = defaultdict(set)
         self._openings: dict[int, set[str]] = defaultdict(set)
         for sentence in library.sentences:
@@ -37,9 +39,20 @@ class Details:
 
     def new_figures(self, study: Study) -> list[Figure]:
         """Figures that the sources lack, or have only with another unit."""
-        known = [figure for source in study.sources for figure in self._figures[source]]
-        said = (figure for figure in figures(study.claim.hypothesis) if figure.exact)
-        return [figure for figure in said if not any(map(figure.equals, known))]
+        known = {figure for source in study.sources for figure in self._figures[source]}
+        said = [figure for figure in figures(study.claim.hypothesis) if figure.exact]
+        return [
+            figure
+            for figure in said
+            if not any(figure.equals(other) or figure.converts(other) for other in known)
+        ]
+
+    def is_the_users(self, figure: Figure) -> bool:
+        """Whether a figure names the user's case ("Windows 10", "a $70 order") and sets no limit."""
+        return figure.before not in _LIMITING and any(
+            figure.equals(given) and (given.before == figure.before or given.after == figure.after)
+            for given in self._asked
+        )
 
     def new_addresses(self, study: Study) -> list[str]:
         """Links, e-mail addresses, codes and foreign words, which are right only if they are exact."""
@@ -50,22 +63,20 @@ class Details:
         ]
 
     def new_names(self, study: Study) -> list[str]:
-        """Capitalised words that are in neither the sources nor the user's words, in any form."""
+        """Dates' names, and runs of capitalised words of which the sources and the user have none."""
         text = study.claim.text
-        found = {name.lower() for name in _NAME.findall(text)} - FUNCTION_WORDS
-        if 2 * len(found) > len(stems(text)) + 1:
-            found &= _DATES  # A title, in which capitals mean nothing.
-        return [
-            name
-            for name in sorted(found)
-            if stem(name) not in self._conversation.user_stems
-            and not self._library.holds(stem(name), study.sources)
-            and not any(self._spelt_like(name, source) for source in study.sources)
-        ]
+        names = [[word for word in words(name) if word not in FUNCTION_WORDS] for name in _NAME.findall(text)]
+        if 2 * sum(map(len, names)) > len(stems(text)) + 1:
+            names = [[word] for name in names for word in name if word in _DATES]  # A title's capitals.
+        return [" ".join(name) for name in names if name and not any(self._knows(w, study) for w in name)]
 
-    def _spelt_like(self, name: str, source: int) -> bool:
+    def _knows(self, name: str, study: Study) -> bool:
+        # The opening is enough, since "Canada" backs "Canadian" and "Sept" backs "September".
+        openings = {name[:5], name[:4], name[:3]} if name in _DATES else {name[:5]}
         return (
-            name[: 3 if name in _DATES else 5] in self._openings[source] or name[:5] in self._openings[source]
+            stem(name) in self._conversation.user_stems
+            or self._library.holds(stem(name), study.sources)
+            or any(not openings.isdisjoint(self._openings[source]) for source in study.sources)
         )
 
 

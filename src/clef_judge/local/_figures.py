@@ -14,6 +14,7 @@ _NAMED: dict[str, float] = {"half": 0.5, "dozen": 12, "twice": 2, "hundred": 100
 _NAMED |= {word: value for value, word in enumerate(_SMALL.split())}
 _NAMED |= {word: 20 + 10 * value for value, word in enumerate(_TENS.split())}
 _NAMED |= {word: 1 + value for value, word in enumerate(_ORDINALS.split())}
+_VAGUE = ("half", "hundred", "thousand")
 _SCALES = {"hundred": 1e2, "thousand": 1e3, "k": 1e3, "million": 1e6, "billion": 1e9, "bn": 1e9}
 
 # Each unit's kind, and its size in that kind. Sizes matter only where one can be restated as another.
@@ -56,6 +57,7 @@ _UNIT_TABLE: tuple[tuple[str, float, str], ...] = (
 )
 _UNITS = {name: (kind, size) for kind, size, names in _UNIT_TABLE for name in names.split()}
 _UNITS |= {f"{name}s": unit for name, unit in _UNITS.items() if len(name) > 1}
+UNIT_WORDS = frozenset({*_UNITS, "degree", "c"})
 _BEFORE_UNIT = frozenset({"business", "working", "calendar", "more", "degrees", "degree", "°", "-"})
 _RANGE = frozenset({"-", "–", "to", "and", "or"})
 _CURRENCIES = frozenset("$€£")
@@ -70,7 +72,7 @@ class Figure:
     unit: tuple[str, float] | None
     """Its kind and size."""
     exact: bool
-    """False for a lone number word, as in "one of the two ways", which a writer may count for themselves."""
+    """False for what a writer counts for themselves: "one of the two ways", "repeat step 3"."""
     before: str
     after: str
 
@@ -80,6 +82,16 @@ class Figure:
             mine, theirs = self.value * self.unit[1], other.value * other.unit[1]
             return self.unit[0] == other.unit[0] and abs(mine - theirs) <= 1e-9 * abs(mine)
         return self.value == other.value
+
+    def converts(self, other: "Figure") -> bool:
+        """Whether this is `other` in another unit, rounded."""
+        if not self.unit or not other.unit or self.unit == other.unit:
+            return False
+        degrees = {self.unit[0]: self.value, other.unit[0]: other.value}
+        if degrees.keys() == {"fahrenheit", "celsius"}:
+            return abs((degrees["fahrenheit"] - 32) / 1.8 - degrees["celsius"]) <= 3
+        mine, theirs = self.value * self.unit[1], other.value * other.unit[1]
+        return self.unit[0] == other.unit[0] and abs(mine - theirs) <= 0.03 * mine
 
 
 def figures(text: str) -> list[Figure]:
@@ -104,7 +116,13 @@ def _scan(tokens: list[str]) -> Iterator[Figure]:
         ranged = tokens[at] in _RANGE and _value(tokens[at + 1]) is not None
         named = tokens[start - 1] if tokens[start - 1] in _CURRENCIES else _unit(tokens, at + 2 * ranged)
         unit = None if token in _ORDINALS.split() else _UNITS.get(named)
-        exact = token[0].isdigit() or (token in _NAMED and token != "half" and (bool(unit) or value > 12))
+        spelt = token in _NAMED and token not in _VAGUE and (bool(unit) or value > 12)
+        about_the_text = (
+            "steps" in tokens[max(0, start - 3) : start]
+            or tokens[start - 1] == "step"
+            or tokens[at] in ("words", "steps")
+        )
+        exact = (token[0].isdigit() or spelt) and not about_the_text
         yield Figure(value, unit, exact, tokens[start - 1], tokens[at])
 
 

@@ -25,10 +25,6 @@ class Reading:
     entailment: float
     neutral: float
     contradiction: float
-    states: NDArray[np.float16]
-    """A row for each token of the hypothesis; no columns unless the model is a DeBERTa-v3."""
-    offsets: Sequence[tuple[int, int]]
-    """Where each of those tokens lies in the hypothesis."""
 
 
 class Inference(NamedTuple):

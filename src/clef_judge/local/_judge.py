@@ -18,9 +18,9 @@ from clef_judge._meter import Meter
 
 NLI_MODEL = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
-THRESHOLD = 0.75
+THRESHOLD = 0.64
 
-LOGIC_VERSION = 1
+LOGIC_VERSION = 2
 """Raise it with any change to this package that could alter a verdict: that retires fitted policies."""
 
 
@@ -86,12 +86,12 @@ class _Engine:
                 f"LocalJudge could not load {model!r} and {encoder!r} ({error}). "
                 "Each must be a folder, or a name that can be downloaded from the Hugging Face Hub."
             ) from error
-        self._head, head_sha256 = load_head(self.nli.fingerprint)
+        self._head = load_head()
         self.identity = {
             "model": self.nli.fingerprint,
             "encoder": self.encoder.fingerprint,
             "precision": precision,
-            "head": head_sha256,
+            "head": self._head.sha256,
         }
         self._turn = threading.Lock()
         # Async callers queue here, not in the loop's default pool, which the application needs.

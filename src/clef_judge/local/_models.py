@@ -8,14 +8,11 @@ from typing import Any
 
 import torch
 from transformers import AutoModel, AutoModelForSequenceClassification, AutoTokenizer
-from transformers.utils import logging
+from transformers.utils import logging as transformers_logging
 
 from clef_judge._errors import JudgeError, Reason
 from clef_judge.local import _deberta
 from clef_judge.local._inference import Checkpoint, Floats, Pair, Reading, Recent
-
-PROBED_LAYERS = (5, 7, 9, 11)
-"""The layers whose token states the fitted head reads."""
 
 _BATCH_TOKENS = 1024
 _ENCODER_TOKENS = 256
@@ -36,7 +33,7 @@ class NliModel:
         self.fingerprint = _fingerprint(model, self._tokenizer)
         self._model = model.to(device, getattr(torch, precision))
         self._packed = _deberta.PackedDeberta(self._model) if _deberta.is_supported(model.config) else None
-        self._recent: Recent[Pair, Reading] = Recent(512)
+        self._recent: Recent[Pair, Reading] = Recent(4096)
 
     def read(self, pairs: Sequence[Pair], checkpoint: Checkpoint) -> list[Reading]:
         """Read each pair in full. Recent pairs, such as those a repair left alone, cost nothing."""
@@ -53,20 +50,17 @@ class NliModel:
         readings: dict[int, Reading] = {}
         for batch in _batches(encoded):
             checkpoint()
-            logits, states = self._forward([encoded[index] for index in batch])
-            scores = logits.float().softmax(-1)[:, self._columns].tolist()
-            for index, (entails, neutral, contradicts), rows in zip(batch, scores, states, strict=True):
-                own = encoded[index].second
-                kept = rows[list(own)].half().cpu().numpy()
-                readings[index] = Reading(entails, neutral, contradicts, kept, list(own.values()))
+            scores = self._forward([encoded[index] for index in batch]).float().softmax(-1)
+            for index, row in zip(batch, scores[:, self._columns].tolist(), strict=True):
+                readings[index] = Reading(*row)
         return [readings[index] for index in range(len(pairs))]
 
     @torch.inference_mode()
-    def _forward(self, batch: "list[_Encoded]") -> tuple[torch.Tensor, list[torch.Tensor]]:
+    def _forward(self, batch: "list[_Encoded]") -> torch.Tensor:
         if self._packed:
-            return self._packed([item.ids for item in batch], PROBED_LAYERS)
-        logits = self._model(**self._tokenizer.pad(batch, self._model.device)).logits
-        return logits, [torch.empty(len(item.ids), 0) for item in batch]
+            return self._packed([item.ids for item in batch])
+        logits: torch.Tensor = self._model(**self._tokenizer.pad(batch, self._model.device)).logits
+        return logits
 
 
 class SentenceEncoder:
@@ -101,8 +95,6 @@ class SentenceEncoder:
 class _Encoded:
     ids: list[int]
     types: list[int]
-    second: dict[int, tuple[int, int]]
-    """The positions of the second text's tokens, and their character offsets in it."""
 
 
 class _Tokenizer:
@@ -125,9 +117,7 @@ class _Tokenizer:
             self._inner.unk_token_id if side is not None and token in self._control else token
             for token, side in zip(found.ids, found.sequence_ids, strict=True)
         ]
-        offsets = found.offsets
-        own = {at: offsets[at] for at, side in enumerate(found.sequence_ids) if side == 1}
-        return _Encoded(ids[:limit], found.type_ids[:limit], own)
+        return _Encoded(ids[:limit], found.type_ids[:limit])
 
     def pad(self, batch: list[_Encoded], device: torch.device) -> dict[str, torch.Tensor]:
         width = -(-max(len(item.ids) for item in batch) // 8) * 8
@@ -164,6 +154,7 @@ def _label_columns(names: dict[int, str]) -> list[int]:
 
 
 def _load(kind: Any, name: str) -> Any:
+    logging: Any = transformers_logging
     shown = logging.is_progress_bar_enabled()
     logging.disable_progress_bar()
     try:

@@ -22,9 +22,9 @@ _FOLLOW_UP = 3
 _WORD_WEIGHT = 0.25
 _STEEPNESS = 25
 
-ANSWERS = 0.33
+ANSWERS = 0.24
 """The closeness at which an answer is as likely on the subject as off it."""
-BEARS = 0.2
+BEARS = 0.18
 """The same for a passage. It is lower, because dropping a useful passage costs more than keeping another."""
 
 

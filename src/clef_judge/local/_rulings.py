@@ -15,7 +15,7 @@ from clef_judge.local._relevance import ANSWERS, BEARS, relevance
 from clef_judge.local._selection import USER, Library, Sentence
 from clef_judge.local._study import Study, join, study
 from clef_judge.local._support import Examiner
-from clef_judge.local._words import coverage, stems
+from clef_judge.local._words import coverage, stems, words
 
 _BY_RULE = 0.99
 """The probability given to what a rule decides, and the most that any label gets."""
@@ -29,7 +29,8 @@ def rule(case: Case, head: Head, inference: Inference) -> dict[str, Ruling]:
         return _screen(case, conversation, inference)
     statements = find_statements(case.blocks, conversation)
     if case.kind == "turn":
-        silent = not statements.claims and not statements.refusals
+        # A wordless turn, such as a thumbs-up, may mean yes.
+        silent = not statements.claims and not statements.refusals and bool(words(case.draft))
         return {TURN: _either("no_claims", "claims", float(silent))}
 
     library = Library(case.pack, conversation, inference)
@@ -63,6 +64,8 @@ def _shares(found: Study, support: float, conflict: float) -> list[float]:
     """One claim's probabilities, in the order of `BLOCK_LABELS`."""
     reading = found.reading
     against = reading.entailment if found.claim.role == "no" else reading.contradiction
+    # The model calls unrelated text a contradiction, but evidence must be about a claim to contradict it.
+    against *= min(1, 2 * max((match.overlap for match in found.matches), default=0))
     doubt = 1 - support
     return [support * (1 - conflict), doubt * against, doubt * (1 - against), support * conflict]
 

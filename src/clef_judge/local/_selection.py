@@ -64,7 +64,7 @@ class Library:
                 self._holding[stem].append(sentence)
 
     def sources_for(self, text: str, cited: Collection[int] = ()) -> frozenset[int]:
-        """What may back `text`: its citations or else every passage, the facts, and the user on themselves."""
+        """What may back `text`: its citations or else every passage, the facts, and the user's own case."""
         passages = cited or {sentence.source for sentence in self.sentences if sentence.source >= 0}
         return frozenset({*passages, FACT} if ADDRESSEE.isdisjoint(words(text)) else {*passages, FACT, USER})
 
@@ -99,7 +99,8 @@ class Library:
         def gain(match: Match) -> float:
             return sum(weight for stem, weight in weights.items() if stem in match.sentence.stems) / total
 
-        for _ in range(_MOST_SENTENCES):
+        # Given "Shipping is free" beside a sentence on returns, the model agrees that "Returns are free".
+        for _ in range(_MOST_SENTENCES if len(weights) > 2 else 1):
             room = _PREMISE - sum(len(sentence.text) for sentence in chosen.values())
             left = [m for m in left if m.sentence.position not in chosen and len(m.sentence.text) <= room]
             if chosen:

@@ -29,7 +29,7 @@ _DECLINE = re.compile(
     r"|i am not (?:sure|certain)\b"
     rf"|(?:there is (?:no|not|insufficient)|no|not|insufficient) {_KNOWLEDGE}"
     rf"(?= (?:about|on|regarding|of|to answer|in {SOURCE}|(?:is )?(?:provided|given|available))|\W*$)"
-    r"|(?:[a-z']+ ){1,8}(?:is|are) not (?:mentioned|specified|stated|covered|provided|addressed"
+    rf"|(?:[a-z']+ ){{1,8}}(?:is|are) not {_REALLY}(?:mentioned|specified|stated|covered|provided|addressed"
     rf"|given|available|included|listed) (?:in|by) {SOURCE}"
 )
 # Where a refusal stops and something else starts: "... do not say, but it is free."

@@ -1,20 +1,37 @@
 """How well one claim is supported: the fitted head's estimate, overruled by the checks in code."""
 
+import re
 from collections.abc import Sequence
 
-from clef_judge.local._claims import Claim
-from clef_judge.local._conditions import dropped_condition
+from clef_judge.local._claims import Claim, is_plain_statement
+from clef_judge.local._conditions import dropped_condition, drops_a_hedge, reverses_a_word, stated_stems
 from clef_judge.local._conversation import Conversation
 from clef_judge.local._details import Details
 from clef_judge.local._features import measure
 from clef_judge.local._figures import figures
 from clef_judge.local._head import Head
 from clef_judge.local._selection import Library
-from clef_judge.local._study import Study
-from clef_judge.local._words import stems
+from clef_judge.local._study import Study, join
+from clef_judge.local._words import NEGATIONS, spell_out, vocabulary, words
 
 _OVERRULED = 0.15
 """The most support that a claim keeps when a check in code finds fault with it."""
+_BENEFIT_OF_DOUBT = 0.25
+"""The head forgives the model's doubt about long paraphrases. Other claims get only this."""
+# "I have refunded you" shares its words with a refund policy, but only a record of an event can back it.
+_REPORTS_AN_ACT = re.compile(
+    r"^(?:(?:i|we) (?:have )?(?:just |already |now )?(?:[a-z]+(?<!e)ed|sent|paid|made|put|reset)"
+    r"|your (?:[\w#-]+ ){1,3}(?:ha(?:s|ve) (?:been|[a-z]+ed)|was|were))\b"
+)
+_PROMISES_AN_ACT = re.compile(
+    r"^i (?:will|am [a-z]+ing) |^your (?:[\w#-]+ ){1,3}is (?:now|being|on its way)\b"
+)
+_RECORDS_AN_ACT = re.compile(
+    r"\b(?:was|were|had|been|(?<!be )(?<!is )(?<!are )(?!un)(?:[a-z]+ed|sent|paid))\b"
+)
+_OF_VALUE = vocabulary("free complimentary discount voucher refund refunded guaranteed unlimited waived")
+_DENIALS = NEGATIONS | {"false", "expired", "former"}
+"""A fact with one of these, such as "member: false", meets no condition."""
 
 
 class Examiner:
@@ -25,9 +42,11 @@ class Examiner:
         self._conversation = conversation
         self._details = Details(library, conversation)
         self._lone = len(claims) == 1
-        known = [sentence.text for sentence in library.sentences if sentence.source < 0]
+        known = [s.text for s in library.sentences if s.source < 0 and _DENIALS.isdisjoint(words(s.text))]
         stated = " ".join([*(claim.hypothesis for claim in claims), *known])
-        self._stated = frozenset(stems(stated))
+        # A question that names the case ("for members") sets that condition for its answer.
+        asked = conversation.question if _DENIALS.isdisjoint(words(conversation.question)) else ""
+        self._stated = stated_stems(f"{stated} {asked}")
         self._amounts = frozenset(figure.value for figure in figures(stated))
 
     def features(self, study: Study) -> dict[str, float]:
@@ -40,22 +59,37 @@ class Examiner:
         if study.claim.role == "no":
             # Beside a reason, which is judged itself, it is enough that the evidence does not say yes.
             return reading.contradiction if self._lone else 1 - reading.entailment
-        support = head.support(self.features(study), reading)
+        support = head.support(self.features(study))
         if study.claim.role in ("yes", "reply"):
             # Their words come from the question, so overlap with the evidence shows nothing.
             support = min(support, reading.entailment)
+        if is_plain_statement(study.claim) or _is_a_stranger(study) or _is_a_short_offer(study):
+            support = min(support, _BENEFIT_OF_DOUBT + reading.entailment)
+        said = spell_out(study.claim.text)
+        if _REPORTS_AN_ACT.search(said) or _PROMISES_AN_ACT.search(said):
+            support = min(support, reading.entailment**4)
         return support * _OVERRULED if self.fault(study) else support
 
     def fault(self, study: Study) -> str | None:
         """The first check in code that the claim fails."""
         if self._details.new_addresses(study):
             return "address"
-        if self._details.new_figures(study):
+        if not all(map(self._details.is_the_users, self._details.new_figures(study))):
             return "figure"
         if self._details.new_names(study):
             return "name"
         if study.claim.role != "no" and self._drops_a_condition(study):
             return "condition"
+        if study.matches and drops_a_hedge(
+            study.claim.text, study.matches[0].sentence.text, join(study.premise)
+        ):
+            return "hedge"
+        if reverses_a_word(study.claim.hypothesis, join(study.premise)) and study.claim.role != "no":
+            return "opposite"
+        if _REPORTS_AN_ACT.search(spell_out(study.claim.text)) and not _RECORDS_AN_ACT.search(
+            join(study.premise).lower()
+        ):
+            return "act"
         return None
 
     def _drops_a_condition(self, study: Study) -> bool:
@@ -64,3 +98,15 @@ class Examiner:
         return bool(closest) and all(
             dropped_condition(study.claim.hypothesis, rule, self._stated, self._amounts) for rule in closest
         )
+
+
+def _is_a_stranger(study: Study) -> bool:
+    """Whether a sentence has hardly a word or an idea in common with its sources."""
+    related = any(match.overlap > 0.3 or match.similarity > 0.45 for match in study.matches)
+    return study.claim.role == "sentence" and not related
+
+
+def _is_a_short_offer(study: Study) -> bool:
+    """Whether a few words promise something of value, which a reader will hold the writer to."""
+    spoken = words(study.claim.hypothesis)
+    return len(spoken) <= 12 and not _OF_VALUE.isdisjoint(spoken)

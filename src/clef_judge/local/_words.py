@@ -2,7 +2,9 @@
 
 import re
 import unicodedata
+from collections.abc import Hashable, Iterator, Sequence
 from functools import lru_cache
+from itertools import pairwise
 
 import sentencex
 import snowballstemmer
@@ -40,6 +42,7 @@ FUNCTION_WORDS = (
 
 ADDRESSEE = vocabulary("you your yours")
 
+_BEFORE_A_VERB = AUXILIARIES | vocabulary("to we you not")
 _WORD = re.compile(r"\d+(?:[.,]\d+)*|[^\W\d_]+")
 # Text taken from web pages and PDFs often loses the space after a full stop.
 _GLUED = re.compile(r"(?<=[a-z)][a-z)][.!?])(?=[A-Z][a-zA-Z]{0,20}[ ,])")
@@ -105,9 +108,18 @@ def stems(text: str) -> list[str]:
     return [stem(word) for word in words(text) if word not in FUNCTION_WORDS]
 
 
-def coverage(part: frozenset[str], whole: frozenset[str]) -> float:
+def coverage(part: frozenset[Hashable], whole: frozenset[Hashable]) -> float:
     """Return the share of `part` that is in `whole`; nothing is wholly covered."""
     return len(part & whole) / len(part) if part else 1.0
+
+
+def modified_nouns(spoken: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """The stems of pairs like "unopened items", as far as that can be told without a tagger."""
+    for before, (modifier, noun) in zip(["", *spoken], pairwise(spoken), strict=False):
+        plain = modifier.isalpha() and noun.isalpha() and FUNCTION_WORDS.isdisjoint((modifier, noun))
+        inflected = modifier.endswith(("s", "ly")) and not modifier.endswith("ss")
+        if plain and not inflected and before not in _BEFORE_A_VERB:
+            yield stem(modifier), stem(noun)
 
 
 def sentences(text: str) -> list[str]:
