@@ -74,7 +74,8 @@ class ClefFunctionAgent(FunctionAgent):
         )
         question = await ctx.store.get("user_msg_str", default=None) or conversation[asked].content or ""
         with traced("ClefFunctionAgent", question=question) as tracers:
-            exchange = Exchange(question, tracers, history=history_of(conversation[:asked]))
+            exchange = self._guard.begin(question, tracers)
+            exchange.history = history_of(conversation[:asked])
             if self._guard.observes:
                 output = await super().take_step(ctx, llm_input, tools, memory)
                 if not output.tool_calls:

@@ -36,7 +36,7 @@ class _WatchedCall:
 
     async def __call__(self, /, *args: Any, **kwargs: Any) -> ToolOutput:
         words = [value for value in (*args, *kwargs.values()) if isinstance(value, str)]
-        exchange = Exchange("\n".join(words), ())
+        exchange = self.guard.begin("\n".join(words))
         try:
             with exchange.capture.active():
                 output = await self.tool.acall(*args, **kwargs)
@@ -57,7 +57,7 @@ class _WatchedCall:
         answers = _outermost_answers(capture)
         is_answer = self.tool.metadata.return_direct or isinstance(output.raw_output, AnyResponse)
         streamed = any(call.streamed for call in capture.calls)  # As an agent used as a tool does.
-        if not (answers or is_answer or streamed or is_generated(output.content, capture)):
+        if not (answers or is_answer or streamed or is_generated(output.content, capture.calls)):
             return _sourced(output, _data_passages(output, exchange.question))
         if answers and all(_passed_on_gated(answer, output) for answer in answers):
             released = [answer.response for answer in answers if _was_answered(answer.response)]

@@ -18,7 +18,7 @@ from llama_index.core.tools import ToolOutput
 
 from clef_judge import ConfigError, Gate
 from clef_judge.adapters import Flow, Step, adrive, drive
-from llama_index_clef._guard import Exchange, FactsSource, Guard, history_of
+from llama_index_clef._guard import FactsSource, Guard, history_of
 from llama_index_clef._memory import TurnMemory
 from llama_index_clef._responses import AnyResponse, areplay, replay, text_of
 from llama_index_clef._spans import traced
@@ -92,7 +92,7 @@ class ClefChatEngine(BaseChatEngine):
         engine._memory = turn = TurnMemory(memory, stores=guard.observes)
         earlier = list(given or ())
         with traced("ClefChatEngine", question=message) as tracers:
-            exchange = Exchange(message, tracers)
+            exchange = guard.begin(message, tracers)
             reply = yield from guard.draft(
                 exchange, _ask(engine, method if guard.observes else "chat", message, given)
             )

@@ -15,7 +15,7 @@ from llama_index.core.prompts.mixin import PromptDictType
 from clef_judge import ClefError, ConfigError, Gate, InputError, Passage, Verdict
 from clef_judge.adapters import Flow, History, adrive, check_flow, describe_failure, drive
 from llama_index_clef._capture import Capture
-from llama_index_clef._guard import Exchange, FactsSource, Guard, fixed_facts, resolve_facts
+from llama_index_clef._guard import FactsSource, Guard, fixed_facts, resolve_facts
 from llama_index_clef._responses import AnyResponse, Stream, as_stream, draft_of, drain, text_of
 from llama_index_clef._sources import sources_of
 from llama_index_clef._spans import traced
@@ -144,7 +144,7 @@ class ClefEvaluator(BaseEvaluator):
         if not isinstance(response, AnyResponse):
             raise InputError(f"response must be a Response, not {type(response).__name__}.")
         with traced("ClefEvaluator", question=query) as tracers:
-            exchange = Exchange(query, tracers)
+            exchange = guard.begin(query, tracers)
             if guard.observes:
                 return guard.observe_response(exchange, response)
             yield from guard.draft(exchange, drain(response))

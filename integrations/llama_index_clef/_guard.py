@@ -52,7 +52,7 @@ class Exchange:
 
     question: str
     tracers: Sequence[Tracer]
-    capture: Capture = field(default_factory=Capture)
+    capture: Capture
     history: History | None = None
     """Given only by chat engines and agents, whose turns may also claim nothing."""
 
@@ -86,6 +86,9 @@ class Guard:
     @property
     def observes(self) -> bool:
         return self.gate.mode == "observe"
+
+    def begin(self, question: str, tracers: Sequence[Tracer] = ()) -> Exchange:
+        return Exchange(question, tracers, Capture(renumbers=not self.observes))
 
     def draft(self, exchange: Exchange, work: Flow[T]) -> Flow[T]:
         """Run `work` under the exchange's capture. Its errors are raised without the draft."""

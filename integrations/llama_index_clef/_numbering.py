@@ -2,10 +2,11 @@
 
 import copy
 import re
+import threading
 from typing import Any
 
 from llama_index.core.base.llms.types import TextBlock
-from llama_index.core.schema import BaseNode, MetadataMode, TextNode
+from llama_index.core.schema import BaseNode, MetadataMode, NodeWithScore, TextNode
 
 NUMBER_KEY = "clef_number"
 
@@ -49,13 +50,49 @@ def numbered(node: BaseNode, number: int) -> BaseNode:
 
 def number_of(node: BaseNode) -> int | None:
     """The number that `ClefEvidencePostprocessor` or `CitationQueryEngine` showed with `node`, if any."""
-    text = node.get_content()
-    if (label := _label(node)) and (isinstance(node, NumberedNode) or text.startswith(label)):
+    if _shows_label(node):
         return int(node.metadata[NUMBER_KEY])
-    found = _CITATION_ENGINE_LABEL.match(text)
+    found = _CITATION_ENGINE_LABEL.match(node.get_content())
     return int(found[1]) if found else None
+
+
+def _shows_label(node: BaseNode) -> bool:
+    label = _label(node)
+    return bool(label) and (isinstance(node, NumberedNode) or node.get_content().startswith(label))
 
 
 def writer_view(node: BaseNode) -> str:
     """The text and the metadata that a synthesizer shows of `node`, without the postprocessor's number."""
     return node.get_content(MetadataMode.LLM).removeprefix(_label(node))
+
+
+class Numbering:
+    """One sequence of numbers for the engines that answer one question, each of which counts from 1.
+
+    Their answers are merged with their citations, so one number must not stand for two passages.
+    """
+
+    def __init__(self) -> None:
+        self._texts: dict[int, str] = {}
+        self._lock = threading.Lock()
+
+    def claim(self, nodes: list[NodeWithScore]) -> None:
+        """Replace each node whose number stands for another text by a copy under a number of its own."""
+        with self._lock:
+            for index, item in enumerate(nodes):
+                if (number := number_of(item.node)) is None:
+                    continue
+                text = _CITATION_ENGINE_LABEL.sub("", writer_view(item.node), count=1)
+                if self._texts.setdefault(number, text) != text:
+                    known = (other for other, shown in self._texts.items() if shown == text)
+                    number = next(known, max(self._texts) + 1)
+                    self._texts[number] = text
+                    nodes[index] = NodeWithScore(node=_renumbered(item.node, number), score=item.score)
+
+
+def _renumbered(node: BaseNode, number: int) -> BaseNode:
+    if _shows_label(node):
+        return numbered(node, number)
+    chunk = node.model_copy()
+    chunk.set_content(_CITATION_ENGINE_LABEL.sub(f"Source {number}:\n", node.get_content(), count=1))
+    return chunk

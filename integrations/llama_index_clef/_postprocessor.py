@@ -5,6 +5,7 @@ from itertools import compress
 
 from llama_index.core.postprocessor.types import BaseNodePostprocessor
 from llama_index.core.schema import NodeWithScore, QueryBundle
+from llama_index_instrumentation import get_dispatcher
 from pydantic import Field
 
 from clef_judge import ClefError, Judge
@@ -12,6 +13,7 @@ from clef_judge.adapters import Flow, adrive, drive, freeze, screen
 from llama_index_clef._numbering import numbered, writer_view
 
 logger = logging.getLogger("clef_judge")
+_dispatcher = get_dispatcher(__name__)
 
 
 class ClefEvidencePostprocessor(BaseNodePostprocessor):
@@ -36,6 +38,7 @@ class ClefEvidencePostprocessor(BaseNodePostprocessor):
     ) -> list[NodeWithScore]:
         return drive(self._prepare(nodes, query_bundle))
 
+    @_dispatcher.span  # LlamaIndex gives only the sync method one, and a capture learns the numbers from it.
     async def _apostprocess_nodes(
         self, nodes: list[NodeWithScore], query_bundle: QueryBundle | None = None
     ) -> list[NodeWithScore]:

@@ -8,7 +8,7 @@ from llama_index.core.schema import NodeWithScore, QueryBundle
 
 from clef_judge import ConfigError, Gate
 from clef_judge.adapters import Flow, Step, adrive, drive
-from llama_index_clef._guard import Exchange, FactsSource, Guard
+from llama_index_clef._guard import FactsSource, Guard
 from llama_index_clef._responses import AnyResponse, Stream, as_stream, drain
 from llama_index_clef._spans import traced
 
@@ -70,7 +70,7 @@ class ClefQueryEngine(BaseQueryEngine):
     def _answer(self, query: QueryBundle, *, asynchronous: bool) -> Flow[AnyResponse]:
         guard = self._guard
         with traced("ClefQueryEngine", question=query.query_str) as tracers:
-            exchange = Exchange(query.query_str, tracers)
+            exchange = guard.begin(query.query_str, tracers)
             drafted = yield from guard.draft(exchange, self._ask(query))
             if guard.observes:
                 served = guard.observe_response(exchange, drafted)

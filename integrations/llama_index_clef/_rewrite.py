@@ -19,7 +19,7 @@ def rewriter(capture: Capture, llm: LLM | None, *, faithful: bool) -> WriterFlow
         faithful: Whether the draft is known to be the reply to the last captured request.
     """
     # A streaming LLM that wraps another calls it late, so the very last request may be the inner model's.
-    last = next((call for call in reversed(capture.calls) if call.templated), None)
+    last = next((call for call in reversed(capture.writer_calls) if call.templated), None)
     if faithful and last:
         return partial(_continue, last, llm or last.llm)
     return partial(_rewrite_on, llm, capture) if llm else None
@@ -28,7 +28,7 @@ def rewriter(capture: Capture, llm: LLM | None, *, faithful: bool) -> WriterFlow
 def _rewrite_on(llm: LLM, capture: Capture, prompt: Prompt) -> Flow[DraftLike]:
     """Continue the last conversation that held the evidence, or else start one."""
     texts = [passage.text for passage in prompt.pack.passages if passage.text.strip()]
-    for call in reversed(capture.calls):
+    for call in reversed(capture.writer_calls):
         if any(map(PromptText([call.shown]).holds, texts)):
             return (yield from _continue(call, llm, prompt))
     messages = llm._extend_messages([ChatMessage(role="user", content=str(prompt))])

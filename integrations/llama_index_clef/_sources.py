@@ -8,7 +8,7 @@ from typing import NamedTuple
 from llama_index.core.schema import BaseNode, NodeWithScore
 
 from clef_judge import Passage
-from llama_index_clef._capture import Capture
+from llama_index_clef._capture import Capture, ModelCall
 from llama_index_clef._numbering import number_of, writer_view
 from llama_index_clef._prompt_text import PromptText
 from llama_index_clef._responses import AnyResponse, text_of
@@ -26,14 +26,16 @@ class Sources(NamedTuple):
 
 def sources_of(response: AnyResponse, capture: Capture) -> Sources:
     """The sources of `response`. If `capture` holds no prompt, its nodes count as shown in full."""
-    prompts = PromptText([call.shown for call in capture.calls]) if capture.calls else None
-    retrieved = {node.node_id for node in capture.retrieved}
-    served = [
-        node
-        for node in response.source_nodes
-        if node.node_id in retrieved
-        or not (_is_sub_answer(node) or is_generated(node.get_content(), capture))
-    ]
+    shown = [call.shown for call in capture.writer_calls]
+    prompts = PromptText(shown) if shown else None
+    retrieved = _retrieved_ids(capture)
+
+    def is_source(node: NodeWithScore) -> bool:
+        return node.node_id in retrieved or not (
+            _is_sub_answer(node) or is_generated(node.get_content(), capture.calls)
+        )
+
+    served = list(filter(is_source, response.source_nodes))
     unlisted: list[NodeWithScore] = []
     direct = _direct_answers(capture)
     if direct and not any(answer is response for answer in direct):
@@ -47,11 +49,12 @@ def sources_of(response: AnyResponse, capture: Capture) -> Sources:
         ]
         for answer in direct:
             if not response.source_nodes or prompts is None or prompts.holds(text_of(answer)):
-                unlisted += answer.source_nodes
+                unlisted += filter(is_source, answer.source_nodes)
     elif not response.source_nodes and prompts:
-        unlisted = [node for node in capture.retrieved if _shown(node.node, prompts)]
+        unlisted = [node for node in _as_last_seen(capture) if is_source(node) and _shown(node.node, prompts)]
     listed = {node.node_id for node in served}
-    nodes = served + list({node.node_id: node for node in unlisted if node.node_id not in listed}.values())
+    unlisted = list({node.node_id: node for node in unlisted if node.node_id not in listed}.values())
+    served, nodes = _once_each(served), _once_each(served + unlisted)
     in_order = sorted(zip(_numbers(served), served, strict=True), key=lambda pair: pair[0])
     return Sources([node for _, node in in_order], passages_of(nodes, prompts))
 
@@ -76,12 +79,41 @@ def _inner_answers(response: AnyResponse, capture: Capture) -> set[str]:
     return {text_of(other).strip() for other in others} - {""}
 
 
-def is_generated(text: str, capture: Capture) -> bool:
+def _retrieved_ids(capture: Capture) -> set[str]:
+    """The nodes that a retriever found, and did not have an LLM write."""
+    ids: set[str] = set()
+    for span, nodes, retrieved in capture.found:
+        if retrieved:
+            own_calls = [call for call in capture.calls if span in capture.ancestors(call.span)]
+            ids.update(node.node_id for node in nodes if not is_generated(node.get_content(), own_calls))
+    return ids
+
+
+def _as_last_seen(capture: Capture) -> list[NodeWithScore]:
+    """Each node in the form and order in which a retriever or postprocessor last handed it on."""
+    latest: dict[str, NodeWithScore] = {}
+    for found in capture.found:
+        for node in found.nodes:
+            latest.pop(node.node_id, None)
+            latest[node.node_id] = node
+    return list(latest.values())
+
+
+def _once_each(nodes: list[NodeWithScore]) -> list[NodeWithScore]:
+    """Without repeats of one text under one number, as when two engines find the same passage."""
+    first: dict[object, NodeWithScore] = {}
+    for index, node in enumerate(nodes):
+        number = number_of(node.node)
+        first.setdefault((number, writer_view(node.node)) if number else index, node)
+    return list(first.values())
+
+
+def is_generated(text: str, calls: Sequence[ModelCall]) -> bool:
     """Whether `text` is mostly an LLM's reply, and not a source that the LLM was shown and copied."""
-    for index, call in enumerate(capture.calls):
+    for index, call in enumerate(calls):
         reply = call.output.strip()
         if reply and reply in text and 2 * len(reply) >= len(text):
-            return not PromptText([earlier.shown for earlier in capture.calls[: index + 1]]).holds(text)
+            return not PromptText([earlier.shown for earlier in calls[: index + 1]]).holds(text)
     return False
 
 

@@ -1,14 +1,18 @@
 """The evidence is what the LLM saw, under the numbers that it saw."""
 
+import asyncio
 import json
+import re
 
 import pytest
 from llama_index.core import Document, SummaryIndex
 from llama_index.core.base.response.schema import Response
+from llama_index.core.postprocessor import LLMRerank, MetadataReplacementPostProcessor
 from llama_index.core.postprocessor.types import BaseNodePostprocessor
 from llama_index.core.prompts import PromptTemplate
 from llama_index.core.query_engine import RouterQueryEngine
-from llama_index.core.schema import IndexNode, TextNode
+from llama_index.core.retrievers import QueryFusionRetriever
+from llama_index.core.schema import IndexNode, MetadataMode, TextNode
 from llama_index.core.tools import QueryEngineTool
 
 from clef_judge.testing import FakeJudge
@@ -23,6 +27,7 @@ from tests.llamaindex.support import (
     FixedSelector,
     FunctionEngine,
     ScriptedLLM,
+    ask,
     citation,
     everything_in,
     evidence,
@@ -138,7 +143,63 @@ def test_real_passages_reach_the_judge_whole(report_rows, mode):
         assert judged(engine)[1] == row["evidence"]
 
 
+def test_what_only_a_reranker_was_shown_is_not_evidence():
+    rerank = LLMRerank(llm=ScriptedLLM("Doc: 1, Relevance: 9\nDoc: 2, Relevance: 8"))
+    engine = plain(
+        ScriptedLLM(GOOD, window=600),
+        FixedRetriever(LONG, "It is grey."),
+        response_mode="simple_summarize",
+        node_postprocessors=[rerank],
+    )
+    _, (first, second) = judged(engine)
+    assert 0 < len(first) < len(LONG) / 2
+    assert second == ""
+
+
+def test_a_node_that_a_retriever_had_an_llm_write_is_dropped():
+    class Imagining(FixedRetriever):
+        def _retrieve(self, query_bundle):
+            return FixedRetriever(FACT, ScriptedLLM(BAD).complete(query_bundle.query_str).text).nodes
+
+    response, passages = judged(plain(ScriptedLLM(GOOD), Imagining()))
+    assert passages == [FACT]
+    assert LIE not in everything_in(response)
+
+
+def test_a_found_node_counts_even_if_a_generated_query_spells_it_out():
+    fusion = QueryFusionRetriever([FixedRetriever(FACT)], llm=ScriptedLLM(FACT), use_async=False)
+    assert judged(plain(ScriptedLLM(GOOD), fusion))[1] == [FACT]
+
+
 class TestCustomEngines:
+    def test_one_with_its_own_client_may_use_an_llm_to_retrieve(self):
+        fusion = QueryFusionRetriever([FixedRetriever(FACT)], llm=ScriptedLLM("Bridge?"), use_async=False)
+        engine = FunctionEngine(answer=lambda question: Response(GOOD, fusion.retrieve(question)))
+        assert judged(engine)[1] == [FACT]
+
+    @pytest.mark.parametrize("asynchronous", [False, True])
+    def test_one_that_returns_a_string_keeps_the_postprocessors_numbers(self, asynchronous):
+        def answer(question):
+            nodes = FixedRetriever("It is grey.", "It is long.", FACT).retrieve(question)[::-2]
+            step = ClefEvidencePostprocessor()
+            nodes = (
+                asyncio.run(step.apostprocess_nodes(nodes)) if asynchronous else step.postprocess_nodes(nodes)
+            )
+            return ScriptedLLM(GOOD).complete(" ".join(n.get_content(MetadataMode.LLM) for n in nodes)).text
+
+        assert judged(FunctionEngine(answer=answer))[1] == [FACT, "It is grey."]
+
+    def test_one_that_returns_a_string_is_judged_on_its_nodes_as_postprocessed(self):
+        sentence = TextNode(text="1932.", metadata={"window": FACT}, excluded_llm_metadata_keys=["window"])
+
+        def answer(question):
+            nodes = FixedRetriever(sentence).retrieve(question)
+            for step in (ClefEvidencePostprocessor(), MetadataReplacementPostProcessor("window")):
+                nodes = step.postprocess_nodes(nodes)
+            return ScriptedLLM(GOOD).complete(nodes[0].text).text
+
+        assert judged(FunctionEngine(answer=answer))[1] == [FACT]
+
     @pytest.mark.parametrize("render", [str, json.dumps])
     def test_one_that_returns_a_string_is_judged_on_what_it_retrieved_and_showed(self, render):
         retriever, llm = FixedRetriever(labelled_node(), LONG, "It is grey."), ScriptedLLM(GOOD)
@@ -204,3 +265,45 @@ def test_numbers_hold_when_a_later_step_reorders_and_drops_nodes():
     response, passages = judged(engine)
     assert passages == ["It is grey.", "", FACT]
     assert response.metadata["clef"]["citations"][0]["id"] == retriever.nodes[2].node_id
+
+
+def numbering(llm, retriever, **options):
+    return plain(llm, retriever, node_postprocessors=[ClefEvidencePostprocessor()], **options)
+
+
+@pytest.mark.parametrize("build", [numbering, citation])
+class TestSeveralEnginesThatNumber:
+    """Each inner LLM cites its last source by the number that it was shown."""
+
+    def router(self, build, streaming=False):
+        def cite(prompt):
+            number, text = re.findall(r"(?:\[|Source )(\d+)(?:\] |:\n)(It is \w+)\.\n", prompt)[-1]
+            return f"{text} [{number}]."
+
+        def merge(prompt):
+            return " ".join(re.findall(r"It is \w+ \[\d+\]\.", prompt))
+
+        found = [("It is old.", "It is long."), ("It is long.", "It is grey.")]
+        engines = [build(ScriptedLLM(cite), FixedRetriever(*texts), streaming=streaming) for texts in found]
+        tools = [QueryEngineTool.from_defaults(engine) for engine in engines]
+        return RouterQueryEngine(FixedSelector(0, 1), tools, llm=ScriptedLLM(merge))
+
+    @pytest.mark.parametrize("method", ["query", "aquery"])
+    @pytest.mark.parametrize("streaming", [False, True])
+    async def test_one_number_stands_for_one_passage(self, build, method, streaming):
+        judge = FakeJudge()
+        engine = ClefQueryEngine(self.router(build, streaming), gate=make_gate(judge))
+        for _ in range(2):
+            response, _ = await ask(engine, method)
+            cited = re.findall(r"(It is \w+) \[(\d+)\]", str(response))
+            assert [text for text, _ in cited] == ["It is long", "It is grey"]
+            assert len(evidence(judge)) == len(response.source_nodes) == 3
+            for text, number in cited:
+                assert text in evidence(judge)[int(number) - 1]
+                assert text in response.source_nodes[int(number) - 1].text
+
+    def test_observing_changes_no_number(self, build, tmp_path):
+        gate = make_gate(release="observe", store=f"sqlite:///{tmp_path / 'runs.db'}")
+        response = ClefQueryEngine(self.router(build), gate=gate).query(QUESTION)
+        assert str(response) == str(self.router(build).query(QUESTION)) == "It is long [2]. It is grey [2]."
+        assert gate.flush(30)
