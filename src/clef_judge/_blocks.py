@@ -5,14 +5,15 @@ import re
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from clef_judge._evidence import Passage
-from clef_judge._layout import LIST_SYNTAX, Piece, find_pieces
-from clef_judge._markers import Marker, find_markers
+from clef_judge._layout import LIST_SYNTAX, Layout, Piece
+from clef_judge._markers import Marker, blanked, find_markers
+from clef_judge._outline import ancestors
 
 _WORD = re.compile(r"[^\W_]")
-_INTRODUCES = ("heading", "header", "lead_in")
-_CLOSING = " \t.,;!?。，"
+_LABEL_WORDS = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,90 +26,86 @@ class Block:
     claim: str
     """`text` without its citation markers and list syntax."""
     sources: tuple[int, ...] = ()
-    """Positions of the cited passages, from 0. Empty means the whole pack."""
+    """Positions, from 0, of the passages that it or else its lead-in cites. Empty means the whole pack."""
     context: str = ""
     """The heading, lead-in or table header that the block stands under, when an earlier block holds it."""
     lead: int = 0
     """How many characters of `text` are a heading, lead-in or table header."""
+    under: tuple[tuple[int, int], ...] = ()
+    """The spans of the introductions and parent items that it stands under, outermost first."""
 
 
 def cut(text: str, passages: Sequence[Passage]) -> tuple[Block, ...]:
     """Cut prose into blocks of about one sentence, list item, table row or code fence."""
-    pieces = find_pieces(text) or [Piece(0, "sentence")]
-    starts = [0, *(piece.start for piece in pieces[1:]), len(text)]
-    code = [range(starts[i], starts[i + 1]) for i, piece in enumerate(pieces) if piece.kind == "code"]
-    markers = find_markers(text, passages, code)
+    layout = Layout(text)
+    markers = find_markers(text, passages, layout.code)
     marker_starts = [marker.start for marker in markers]
-    _keep_markers_with_their_sentence(text, starts, markers, marker_starts)
 
-    # Each span is [start, where its introduction ends, end, context].
-    spans: list[tuple[int, int, int, str]] = []
-    opened: int | None = None
-    context, context_is_heading = "", False
-    for piece, start, end in zip(pieces, starts, starts[1:], strict=False):
-        inside = markers[bisect_left(marker_starts, start) : bisect_left(marker_starts, end)]
-        if not _WORD.search(_claim(text, start, end, inside)):
-            if opened is None and spans:
-                spans[-1] = (*spans[-1][:2], end, spans[-1][3])
-            elif opened is None:
-                opened = start
-        elif piece.kind in _INTRODUCES:
-            opened = start if opened is None else opened
-            context, context_is_heading = _claim(text, start, end, inside), piece.kind == "heading"
-        elif opened is not None:
-            spans.append((opened, start, end, ""))
-            opened = None
-        else:
-            if piece.kind == "sentence" and not context_is_heading:
-                context = ""
-            spans.append((start, start, end, context))
-    if opened is not None:
-        spans.append((opened, opened, len(text), ""))
+    def markers_in(start: int, end: int) -> list[Marker]:
+        return markers[bisect_left(marker_starts, start) : bisect_left(marker_starts, end)] if markers else []
 
-    blocks = []
-    for start, body, end, context in spans:
-        inside = markers[bisect_left(marker_starts, start) : bisect_left(marker_starts, end)]
-        if block := make_block(text, start, end, inside, context, body):
-            blocks.append(block)
-    return tuple(blocks)
+    # A piece without a word, such as a rule or a lone marker, joins the one before it.
+    prose = blanked(text, markers)
+    pieces = layout.pieces(prose)
+    ends = [*(piece.start for piece in pieces[1:]), len(text)]
+    pieces = [piece for piece, end in zip(pieces, ends, strict=False) if _has_word(prose[piece.start : end])]
+    pieces = pieces or [Piece(0, "sentence")]
+    spans = list(pairwise([0, *(piece.start for piece in pieces[1:]), len(text)]))
+    outline = ancestors(pieces)
+    trimmed = {n: _trimmed(text, *spans[n]) for n in {under[-1] for under in outline if under}}
+
+    blocks: list[Block] = []
+    introductions: dict[int, Block] = {}
+    first = 0
+    for index, (start, end) in enumerate(spans):
+        has_child = index + 1 < len(pieces) and outline[index + 1][-1:] == (index,)
+        is_label = has_child and pieces[index].kind in ("item", "ordered") and _is_label(prose[start:end])
+        introduces = pieces[index].leads or pieces[index].kind in ("heading", "header") or is_label
+        if introduces and index + 1 < len(pieces):
+            introductions[index] = make_block(text, start, end, markers_in(start, end))
+            continue
+        block = make_block(text, spans[first][0], end, markers_in(spans[first][0], end))
+        if outline[index] or first < index:
+            above = [n for n in reversed(outline[index]) if n in introductions and n < first]
+            cited = (introductions[n].sources for n in above if introductions[n].sources)
+            # A whole sentence reads well enough without its lead-in.
+            needed = (n for n in above if pieces[index].kind != "sentence" or pieces[n].kind == "heading")
+            block = replace(
+                block,
+                sources=block.sources or next(cited, ()),
+                context=next((introductions[n].claim for n in needed), ""),
+                lead=max(0, start - block.start),
+                under=tuple(trimmed[n] for n in outline[index]),
+            )
+        blocks.append(block)
+        first = index + 1
+    return tuple(block for block in blocks if block.text)
 
 
-def make_block(
-    text: str, start: int, end: int, markers: Sequence[Marker], context: str = "", body: int = 0
-) -> Block | None:
-    """The block for `text[start:end]` without its outer blanks, or `None` if that is all it has."""
-    span = text[start:end]
-    content = span.strip()
-    if not content:
-        return None
-    first = start + len(span) - len(span.lstrip())
-    sources = tuple(sorted({source for marker in markers for source in marker.sources}))
-    claim = _claim(text, start, end, markers)
-    return Block(content, first, first + len(content), claim, sources, context, max(0, body - first))
+def make_block(text: str, start: int, end: int, markers: Sequence[Marker]) -> Block:
+    """The block for `text[start:end]` without its outer blanks."""
+    first, last = _trimmed(text, start, end)
+    sources = tuple(sorted({source for marker in markers for source in marker.sources})) if markers else ()
+    return Block(text[first:last], first, last, _claim(text, start, end, markers), sources)
 
 
 def has_content(blocks: Sequence[Block]) -> bool:
     return any(_WORD.search(block.claim) for block in blocks)
 
 
-def _keep_markers_with_their_sentence(
-    text: str, starts: list[int], markers: Sequence[Marker], marker_starts: Sequence[int]
-) -> None:
-    """Move a cut past the markers that follow a full stop ("It opened. [1] Then") or that it would split."""
-    for index in range(1, len(starts) - 1):
-        at = starts[index] = max(starts[index], starts[index - 1])
-        following = bisect_left(marker_starts, at)
-        if following and markers[following - 1].end > at:
-            at = markers[following - 1].end
-        elif text[at - 1] in "\r\n":
-            continue
-        while following < len(markers) and markers[following].start - at < 4:
-            if text[at : markers[following].start].strip(_CLOSING):
-                break
-            at = markers[following].end
-            following += 1
-        if at != starts[index]:
-            starts[index] = at + (text[at : at + 1] in (".", "。"))
+def _trimmed(text: str, start: int, end: int) -> tuple[int, int]:
+    span = text[start:end].lstrip()
+    return end - len(span), end - len(span) + len(span.rstrip())
+
+
+def _has_word(span: str) -> bool:
+    syntax = LIST_SYNTAX.match(span)
+    return _WORD.search(span, syntax.end() if syntax else 0) is not None
+
+
+def _is_label(item: str) -> bool:
+    """Whether a list item only names the items nested in it."""
+    return len(item.split()) <= _LABEL_WORDS and not item.rstrip().rstrip("*_").endswith((".", "!", "。"))
 
 
 def _claim(text: str, start: int, end: int, markers: Sequence[Marker]) -> str:

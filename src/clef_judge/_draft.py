@@ -1,7 +1,7 @@
 """Turn what a writer returned, prose or structured, into text and blocks."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field, StrictInt, StrictStr, ValidationError
@@ -10,8 +10,8 @@ from clef_judge import _limits as limits
 from clef_judge._blocks import Block, cut, make_block
 from clef_judge._errors import InputError
 from clef_judge._evidence import Pack
-from clef_judge._layout import LIST_SYNTAX
-from clef_judge._markers import find_markers, positions_by_id, resolve
+from clef_judge._layout import LIST_SYNTAX, Layout
+from clef_judge._markers import Marker, find_markers, positions_by_id, resolve
 
 
 class CitedBlock(BaseModel):
@@ -44,6 +44,7 @@ class Draft:
     declined: bool = False
     fault: str | None = None
     """The label of the schema check that it fails, if any."""
+    structured: bool = False
 
 
 def read_draft(written: DraftLike, pack: Pack) -> Draft:
@@ -76,16 +77,18 @@ def _render(answer: CitedAnswer, pack: Pack) -> Draft:
         cited = [resolve(str(name).strip("[] "), ids, len(pack.passages)) for name in statement.citations]
         if not all(cited):
             fault = "unknown_citation"
-        written = {source for marker in find_markers(text, pack.passages) for source in marker.sources}
+        written = {source for marker in _markers_of(text, pack) for source in marker.sources}
         if missing := sorted({source for group in cited for source in group} - written):
-            text += ("\n" if text.endswith("```") else " ") + "".join(f"[{s + 1}]" for s in missing)
+            text += ("\n" if text.endswith(("```", "~~~")) else " ") + "".join(f"[{s + 1}]" for s in missing)
         syntax = LIST_SYNTAX.match(text)
         is_item = "\n" in text or text[0] == "|" or bool(syntax and syntax.end())
         part = ("" if not parts else "\n" if is_item or after_item else " ") + text
-        if block := make_block(part, 0, len(part), find_markers(part, pack.passages)):
-            blocks.append(
-                Block(block.text, length + block.start, length + block.end, block.claim, block.sources)
-            )
+        block, start = make_block(text, 0, len(text), _markers_of(text, pack)), length + len(part) - len(text)
+        blocks.append(replace(block, start=start, end=start + len(text)))
         parts.append(part)
         length, after_item = length + len(part), is_item
-    return Draft("".join(parts), tuple(blocks), answer.declined, fault)
+    return Draft("".join(parts), tuple(blocks), answer.declined, fault, structured=True)
+
+
+def _markers_of(text: str, pack: Pack) -> list[Marker]:
+    return find_markers(text, pack.passages, Layout(text).code)

@@ -13,16 +13,70 @@ if TYPE_CHECKING:
 _LINES = re.compile(r"[^\r\n]*+(?:\r\n?|\n|\Z)")
 # Parsing costs more than the rest of a run, so it is kept for what a line alone does not show.
 _NEEDS_PARSER = ("|", "```", "~~~", "# ", "#\t", "--", "==")
+LIST_SYNTAX = re.compile(r"(?:[ \t>]*+(?:[-+*•]|[0-9]{1,9}[.)]|#{1,6})[ \t]++)*+[ \t>]*+")
+# Markdown's list markers, and those that writers use besides: a), (iv), 1、 and emoji.
+_ITEM = re.compile(
+    r"[ \t>]*+(?:(?P<ordered>(?:[0-9]{1,9}[.)]|[a-z]\)|\([a-z0-9]{1,3}\))[ \t]|[0-9]{1,3}、)"
+    r"|[-+*][ \t]|[•・\u25a0-\u27bf\U0001f300-\U0001faff])"
+)
+_BOLD_LINE = re.compile(r"\*\*[^*\n]++\*\*")
+_BOLD_RANK = 7
+_WRAP_WIDTH = 60
+# What trails a full stop: the end of emphasis, blanks, and a second stop after a blanked marker.
+_TRAIL = re.compile(r"(?:(?<!\s)[*_]{1,3}(?!\w))?\s*+(?:[.。]\s*+)?")
+# Stops that sentencex takes for an end: "5 p.m. Monday", "2 tsp. of oil".
+_ABBREVIATION = re.compile(
+    r"(?<=\b[ap]\.m\. )|(?<=\b[a-z]{2}\. )[a-z]|(?<=\b[a-z]{3}\. )[a-z]|(?<=\b[a-z]{4}\. )of "
+)
 # sentencex is quadratic in unclosed quotation marks, so it is shown this many characters at a time.
 _WINDOW = 2000
-LIST_SYNTAX = re.compile(r"(?:[ \t>]*+(?:[-+*•]|[0-9]{1,9}[.)]|#{1,6})[ \t]++)*+[ \t>]*+")
-_BOLD_LINE = re.compile(r"\*\*[^*\n]++\*\*")
 
 
 class Piece(NamedTuple):
+    """Runs to the start of the next piece, so nothing is left out."""
+
     start: int
     kind: str
-    """`sentence`, `item`, `row`, `code`, or one that introduces others: `heading`, `header`, `lead_in`."""
+    """`sentence`, `item`, `ordered`, `row`, `code`, `header` (of a table) or `heading`."""
+    depth: int = 0
+    """A heading's rank, or the indentation of the piece's line."""
+    leads: bool = False
+    """Whether it ends in a colon."""
+    after_gap: bool = False
+    """Whether a blank line comes before it."""
+
+
+class Layout:
+    """The Markdown blocks of a text."""
+
+    def __init__(self, text: str) -> None:
+        self._lines = _LINES.findall(text)
+        self._offsets = [0, *accumulate(map(len, self._lines))]
+        needs_parser = any(sign in text for sign in _NEEDS_PARSER)
+        self._leaves = _parse(text) if needs_parser else [("sentence", 0, 0, len(self._lines))]
+
+    @property
+    def code(self) -> list[range]:
+        at = self._offsets
+        return [range(at[first], at[last]) for kind, _, first, last in self._leaves if kind == "code"]
+
+    def pieces(self, prose: str) -> list[Piece]:
+        """`prose` is the text with its citation markers blanked, so that each stays with what it follows."""
+        lines, at = self._lines, self._offsets
+        pieces: list[Piece] = []
+        for kind, rank, first, last in self._leaves:
+            if kind != "sentence":
+                pieces.append(Piece(at[first], kind, rank or _indent(lines[first])))
+                continue
+            # Writers use a line break as a break, so a line is cut alone unless it only wraps a sentence.
+            for line in range(first, last):
+                if line + 1 == last or not _wraps(lines[line], lines[line + 1]):
+                    after_gap = first > 0 and not lines[first - 1].strip()
+                    pieces += _cut_line(
+                        prose[at[first] : at[line + 1]], at[first], _indent(lines[first]), after_gap
+                    )
+                    first = line + 1
+        return pieces
 
 
 @cache
@@ -34,75 +88,67 @@ def _parser() -> "MarkdownIt":
     return MarkdownIt("zero").enable(rules).disable(["inline", "text_join"])
 
 
-def find_pieces(text: str) -> list[Piece]:
-    """Where each piece of `text` starts. A piece runs to the start of the next, so nothing is left out."""
-    lines = _LINES.findall(text)
-    offsets = [0, *accumulate(map(len, lines))]
-    pieces: list[Piece] = []
-    for kind, first, last in _leaves(text, len(lines)):
-        if kind in ("code", "heading", "header", "row"):
-            pieces.append(Piece(offsets[first], kind))
-            continue
-        # Writers use a line break as a break: each line is cut on its own unless it only wraps a sentence.
-        start = offsets[first]
-        for line in range(first, last):
-            if line + 1 == last or not _wraps(lines[line], lines[line + 1]):
-                pieces += _cut_line(text[start : offsets[line + 1]], start, kind)
-                start, kind = offsets[line + 1], "sentence"
-    return pieces
-
-
-def _leaves(text: str, line_count: int) -> list[tuple[str, int, int]]:
-    """The kind and line range of each Markdown leaf block."""
-    if not any(sign in text for sign in _NEEDS_PARSER):
-        return [("sentence", 0, line_count)]
+def _parse(text: str) -> list[tuple[str, int, int, int]]:
+    """The kind, heading rank and line range of each leaf block."""
     leaves = []
     tokens = _parser().parse(text)
     for index, token in enumerate(tokens):
-        before = tokens[index - 1].type
         match token.type:
             case "fence":
                 kind = "code"
             case "heading_open":
                 kind = "heading"
             case "tr_open":
-                kind = "header" if before == "thead_open" else "row"
+                kind = "header" if tokens[index - 1].type == "thead_open" else "row"
             case "paragraph_open":
-                kind = "item" if before == "list_item_open" else "sentence"
+                kind = "sentence"
             case _:
                 continue
         if token.map:
-            leaves.append((kind, token.map[0], token.map[1]))
+            leaves.append((kind, int(token.tag[1]) if kind == "heading" else 0, token.map[0], token.map[1]))
     return leaves
 
 
+def _indent(line: str) -> int:
+    return len(line[: len(line) - len(line.lstrip(" \t"))].expandtabs(4))
+
+
 def _wraps(line: str, following: str) -> bool:
-    ending = line.rstrip()[-1:]
-    return (ending.isalnum() or ending == ",") and following.lstrip()[:1].islower()
+    ending, opening = line.rstrip()[-1:], following.lstrip()[:1]
+    if not (ending.isalnum() or ending == ",") or _ITEM.match(following):
+        return False
+    is_full = ending == "," or len(line) > _WRAP_WIDTH
+    return opening.islower() or (is_full and opening.isalnum() and not line.isupper())
 
 
-def _cut_line(line: str, offset: int, kind: str) -> list[Piece]:
+def _cut_line(line: str, offset: int, indent: int, after_gap: bool) -> list[Piece]:
     content = line.strip()
     if not content:
         return []
-    if _BOLD_LINE.fullmatch(content):
-        return [Piece(offset, "heading")]
-    syntax = LIST_SYNTAX.match(line)
-    body = syntax.end() if syntax else 0
-    if kind == "item" or line[:body].strip(" \t>"):
-        pieces = [Piece(offset, "item")]
-    else:
-        pieces = [Piece(offset + start, "sentence") for start in _sentence_starts(line.rstrip())]
-    if content.rstrip("*_").endswith((":", "：")):
-        pieces[-1] = Piece(pieces[-1].start, "lead_in")
-    return pieces
+    if not indent and _BOLD_LINE.fullmatch(content):
+        return [Piece(offset, "heading", _BOLD_RANK)]
+    leads = content.rstrip("*_").endswith((":", "："))
+    if item := _ITEM.match(line):
+        return [Piece(offset, "ordered" if item["ordered"] else "item", indent, leads, after_gap)]
+    starts = _sentence_starts(line.rstrip())
+    return [
+        Piece(offset + start, "sentence", indent, leads and start == starts[-1], after_gap and not start)
+        for start in starts
+    ]
 
 
 def _sentence_starts(line: str) -> list[int]:
     starts, at = [0], 0
     while True:
         lengths = [len(sentence) for sentence in sentencex.segment("en", line[at : at + _WINDOW])]
-        starts += [at + end for end in accumulate(lengths[:-1])]
+        for end in accumulate(lengths[:-1]):
+            trail = _TRAIL.match(line, at + end)
+            if trail and at + end > starts[-1] and _starts_a_sentence(line, trail.end()):
+                starts.append(trail.end())
         if at + _WINDOW >= len(line):
             return starts
         at = max(starts[-1], at + _WINDOW // 2)
+
+
+def _starts_a_sentence(line: str, at: int) -> bool:
+    return at < len(line) and not _ABBREVIATION.match(line, at)

@@ -10,9 +10,10 @@ from clef_judge._evidence import Passage
 _BRACKETS = re.compile(r"``[^`\n]++``|`[^`\n]++`|\[([^\[\]\n]{1,300}+)\]|【([^【】\n]{1,300}+)】")
 _POSITION = re.compile(r"(?:source ?)?([1-9][0-9]{0,2})", re.IGNORECASE)
 _SEPARATOR = re.compile(r"[,，、]")
-_WORD_BEFORE = re.compile(r"[A-Za-z0-9_]+\Z")
+_WORD_BEFORE = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_'’(]*+(?<![('’])\Z")
+_WRAPPINGS = [("[", "]"), ("**", "**"), ("*", "*"), ("(", ")"), ("<sup>", "</sup>")]
 _CODE_AFTER = re.compile(r"\.[a-z_]| ?=")
-_LINK_TARGET = re.compile(r"\([^\s()]*+(?:\)|\(| [\"'])")
+_LINK_TARGET = re.compile(r"\]?\([^\s()]*+(?:\)|\(| [\"'])")
 
 
 class Marker(NamedTuple):
@@ -58,10 +59,28 @@ def find_markers(text: str, passages: Sequence[Passage], code: Sequence[range] =
             cited = [resolve(name.strip(), ids, len(passages)) for name in _SEPARATOR.split(inner)]
         # Straight after other brackets it is a reference link or a second subscript: [text][1], m[0][1].
         if all(cited) and (match[2] or not (start == plain_end or _is_code_or_link(text, start, end))):
-            markers.append(Marker(start, end, tuple(source for group in cited for source in group)))
-        else:
+            floor = markers[-1].end if markers else 0
+            sources = tuple(source for group in cited for source in group)
+            markers.append(Marker(*_with_wrapping(text, start, end, floor), sources))
+        elif not (inner[:1].isdigit() and text[start - 1 : start].isspace()):  # As in "[1, p. 4][2]".
             plain_end = end
     return markers
+
+
+def blanked(text: str, markers: Sequence[Marker]) -> str:
+    """`text` with spaces in place of its markers."""
+    parts, at = [], 0
+    for start, end, _ in markers:
+        parts += [text[at:start], " " * (end - start)]
+        at = end
+    return "".join([*parts, text[at:]])
+
+
+def _with_wrapping(text: str, start: int, end: int, floor: int) -> tuple[int, int]:
+    for before, after in _WRAPPINGS:
+        if text.endswith(before, floor, start) and text.startswith(after, end):
+            start, end = start - len(before), end + len(after)
+    return start, end
 
 
 def _is_code_or_link(text: str, start: int, end: int) -> bool:
@@ -71,4 +90,5 @@ def _is_code_or_link(text: str, start: int, end: int) -> bool:
     word = _WORD_BEFORE.search(text, max(0, start - 24), start)
     if word is None or word[0][0].isdigit():
         return False
-    return len(word[0]) == 1 or "_" in word[0] or _CODE_AFTER.match(text, end) is not None
+    is_variable = (len(word[0]) == 1 and word[0].islower()) or "_" in word[0] or "(" in word[0]
+    return is_variable or _CODE_AFTER.match(text, end) is not None

@@ -2,18 +2,18 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 # A straight mark opens only before a word and never after one, which leaves out inch marks.
 _QUOTED = re.compile(
-    r"``[^`\n]++``|`[^`\n]++`|```(?s:.*?)(?:```|\Z)"
-    r'|(?<![A-Za-z0-9=])"(?!\s)((?:[^"\n]|(?<=[0-9])"(?= [a-z][^"\n]{0,200}+"(?![A-Za-z0-9])))++)"'
-    r"|“([^“”\n]++)”|„([^„“\n]++)“|«([^«»\n]++)»|「([^「」\n]++)」|『([^『』\n]++)』"
-    r"|(?<![\w'])'(?=\w)((?:[^'\n]|(?<=\w)'(?=\w)){1,500}+)(?<!\s)'(?!\w)"
+    r"``[^`\n]++``|`[^`\n]++`|```(?s:.*?)(?:```|\Z)|~~~(?s:.*?)(?:~~~|\Z)|\]\([^()\]\n]*+\)"
+    r'|(?<![A-Za-z0-9=])(?<!\w\()"(?!\s)((?:[^"\n]|(?<=[0-9])"(?= [a-z][^"\n]{0,200}+"(?![A-Za-z0-9])))++)"'
+    r"|“([^“”\n]++)”|„([^„“\n]++)“|«([^«»\n]++)»|»(?=\w)([^«»\n]++)«|「([^「」\n]++)」|『([^『』\n]++)』"
+    r"|(?<![\w'])'(?=\w)(?!\d\ds?\b)((?:[^'\n]|(?<=\w)'(?=\w)){1,500}+)(?<!\s)'(?!\w)"
     r"|‘((?:[^‘’\n]|’(?=\w))++)’"
 )
 # Scanning for one of a set of characters is ten times quicker than trying the pattern above everywhere.
-_MARK = re.compile(r"[`\"“„«「『‘']")
+_MARK = re.compile(r"[`~\]\"“„«»「『‘']")
 # A writer that puts its own answer in marks attributes it to no source.
 _OWN_WORDS = re.compile(
     r"\b(?:the|my) (?:answer|response|reply) (?:is|would be):?\s*+\Z"
@@ -21,6 +21,8 @@ _OWN_WORDS = re.compile(
     re.IGNORECASE,
 )
 _OMISSION = re.compile(r"\.\.\.|…|\[[^\[\]]*+\]|【[^【】]*+】")
+# A link's target and a footnote's number are not part of what a reader sees.
+_UNSEEN = re.compile(r"\]\([^()\]\s]*+\)|\[\d{1,3}\]")
 _TOKEN = re.compile(r"(?:(?<![\w.])[-.])?\d++(?:[.,:/]\d++)*+|[%$€£¥]|[^\W\d_]++")
 _UNSPACED = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")
 
@@ -46,26 +48,28 @@ def _tokens(text: str) -> list[str]:
 
 def comparable(text: str) -> str:
     """`text` without case, spacing or punctuation. Numbers are fenced so that 30 is not found in 130."""
-    return "".join([f"<{token}>" if token[-1].isdigit() else token for token in _tokens(text)])
+    return "".join(
+        [f"<{token}>" if token[-1].isdigit() else token for token in _tokens(_UNSEEN.sub(" ", text))]
+    )
 
 
-def appears_in(quoted: str, sources: Iterable[str]) -> bool:
-    """Whether one of the `comparable` sources has the quotation, its omissions ("...", "[sic]") aside."""
-    parts = [comparable(part) for part in _OMISSION.split(quoted)]
-    for source in sources:
-        at = 0
-        for part in parts:
-            if (at := source.find(part, at)) < 0:
-                break
-            at += len(part)
-        else:
-            return True
-    return False
+def appears_in(quoted: str, source: str) -> bool:
+    """Whether the `comparable` source has the quotation, its omissions ("...", "[sic]") aside."""
+    at = 0
+    for part in map(comparable, _OMISSION.split(_UNSEEN.sub("]…", quoted))):
+        if (at := source.find(part, at)) < 0:
+            return False
+        at += len(part)
+    return True
 
 
-def restates(quoted: str, question: str) -> bool:
-    """Whether the quotation is the user's question, perhaps tidied up."""
-    words, asked = _tokens(quoted), set(_tokens(question))
+def vocabulary(text: str) -> set[str]:
+    return set(_tokens(text))
+
+
+def restates(quoted: str, asked: set[str]) -> bool:
+    """Whether the quotation is the question that has this `vocabulary`, perhaps tidied up."""
+    words = _tokens(quoted)
     shared = sum(word in asked for word in words)
     if quoted.rstrip().endswith(("?", "？")):  # A question asserts nothing, so its wording may stray further.
         return shared >= 0.4 * min(len(words), len(asked) or len(words))

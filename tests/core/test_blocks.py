@@ -32,6 +32,9 @@ def blocks_of(draft):
         ["One.", "\r\n", "Two."],
         ["It opened.\n\n---", "\n\n", "It closed."],
         ["It opened.", "\n", "See also:"],
+        ["Calls end at 5 p.m. Monday to Friday."],
+        ["Opened items cannot be returned to any of our shops unless you are a\nGold member."],
+        ["Yes, if:\na) you are a member", "\n", "b) it is sealed"],
     ],
     ids=lambda parts: ascii(parts[0][:24]),
 )
@@ -63,12 +66,61 @@ def test_later_items_keep_their_lead_in_as_context():
         ("See [1](https://example.com).", ()),
         ("See [terms](https://example.com).", ()),
         ("Yes [sic].", ()),
+        ("You can't[2].", (1,)),
+        ("Take vitamin C[2].", (1,)),
+        ("Yes [1, p. 4][3].", (2,)),
+        ("Call foo(data[7]) there.", ()),
+        ("See [[1]](https://example.com).", ()),
         ("```\nrow [7]\n```", ()),
     ],
 )
 def test_citation_markers(draft, sources):
     [block] = blocks_of(draft)
     assert block.sources == sources
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        "{}. **{}**",
+        "**{}.** {}",
+        "{}. ({})",
+        "{}.<sup>{}</sup>",
+        '"{}." {}',
+        "{}.{}",
+        "{} {}.",
+        "{}. {}.",
+        "{}{}.",
+    ],
+)
+def test_a_marker_stays_with_its_own_sentence(shape):
+    first, second = shape.format("Members may return", "[2]"), shape.format("Shipping is free", "[1]")
+    found = blocks_of(f"{first} {second}")
+    assert [(block.text, block.sources) for block in found] == [(first, (1,)), (second, (0,))]
+
+
+@pytest.mark.parametrize(
+    ("draft", "contexts"),
+    [
+        ("- No returns:\n  - Food\n  - Plants\n- Books", ["", "No returns:", ""]),
+        ("- **No returns**\n  - Food\n  - Plants", ["", "**No returns**"]),
+        ("1. Mix:\n- flour\n- eggs\n2. Bake.", ["", "Mix:", ""]),
+        ("# Guests\nFees:\n- none\n- ever\n\nAsk us.", ["", "Fees:", "Guests"]),
+        ("No returns:\n❌ Food\n\n❌ Plants", ["", "No returns:"]),
+    ],
+)
+def test_context_ends_with_its_scope(draft, contexts):
+    assert [block.context for block in blocks_of(draft)] == contexts
+
+
+def test_items_that_cite_nothing_take_their_lead_ins_citation():
+    found = blocks_of("According to [1]:\n- one\n- two\n- three [3]\n\nAsk us.")
+    assert [block.sources for block in found] == [(0,), (0,), (2,), ()]
+
+
+def test_code_in_a_structured_block_cites_nothing():
+    [block] = blocks_of({"blocks": [{"text": "```\nx = data[7] + 1\n```", "citations": [1]}]})
+    assert block.sources == (0,)
 
 
 def test_past_sixty_blocks_neighbours_merge_and_none_is_dropped():

@@ -52,32 +52,6 @@ def test_a_second_failure_abstains_with_no_trace_of_either_draft(run, caplog):
     assert not [text for text in shown if "1899" in text.replace(outcome.run_id, "")]
 
 
-@both_styles
-@pytest.mark.parametrize(
-    ("draft", "pruned"),
-    [
-        (f"{GOOD} {BAD} It stands.", f"{GOOD} It stands."),
-        (f"{BAD}\n\n{GOOD}", GOOD),
-        ("Facts:\n- 1899\n- 1932\n- stone", "Facts:\n- 1932\n- stone"),
-        (f"Dates:\n- 1899\n\n{GOOD}", GOOD),
-        ("| a | b |\n|---|---|\n| x | 1899 |\n| y | 1932 |", "| a | b |\n|---|---|\n| y | 1932 |"),
-        (f"It fell [7]. {GOOD}", GOOD),
-    ],
-)
-def test_prune_deletes_failed_blocks_and_rechecks_the_rest(run, draft, pruned):
-    gate = gate_of(repair="prune")
-    outcome = run(gate, draft=draft)
-    assert (outcome.answer, outcome.repaired) == (pruned, True)
-    assert gate.judge.cases[-1].draft == pruned
-
-
-@pytest.mark.parametrize("script", [{"block.0": "contradicted"}, {"global.counterevidence": "fail"}])
-def test_prune_abstains_when_it_would_delete_all_or_nothing(script):
-    gate = gate_of(FakeJudge(script=script), repair="prune")
-    assert run_sync(gate, draft=GOOD).status == "abstained"
-    assert len(gate.judge.cases) == 1
-
-
 def test_repair_off_never_calls_the_writer():
     writer = Writer(GOOD)
     assert run_sync(gate_of(repair="off"), draft=BAD, writer=writer).status == "abstained"

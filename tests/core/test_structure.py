@@ -58,11 +58,24 @@ def test_rejections(draft, label):
         'The 12" pan and the much larger and heavier 14" pan both qualify.',
         "It's the members' right, and it isn't the other shoppers' right.",
         'So the answer is: "only when it is still unopened."',
+        "Returns started in the '90s and cover all members' purchases [1].",
+        "»Members may return unopened items«, und der Versand ist ab 50 Euro »kostenlos« [1].",
+        '~~~\nsay "this is a long string of words"\n~~~',
+        'Call print("this is a long string of words").',
+        'See [the policy](https://example.com "Our returns policy for all members").',
         'Run `echo "these words are not a quotation"` first.',
     ],
 )
 def test_what_is_not_a_misquotation(draft):
     assert failures(draft) == []
+
+
+@pytest.mark.parametrize(
+    "quoted", ["see the returns page since 1932 for more", "see the [returns page](u) since 1932"]
+)
+def test_links_and_footnotes_in_the_evidence_do_not_hide_a_quotation(quoted):
+    evidence = ["See the [returns page](https://example.com/r) since 1932[4] for more."]
+    assert Gate(FakeJudge()).check(question="?", evidence=evidence, answer=f'It says "{quoted}" [1].').passed
 
 
 def test_require_citations_rejects_an_uncited_block():

@@ -1,5 +1,8 @@
 """Assembles the commands. Each keeps its heavy imports inside its function, so that `--help` is quick."""
 
+import io
+import sys
+
 import typer
 
 from clef_judge.cli._check import check
@@ -27,5 +30,7 @@ app.add_typer(runs, name="runs")
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A Windows pipe cannot encode every answer.
+        sys.stdout.reconfigure(errors="backslashreplace")
     with reporting_errors():
         app()

@@ -8,7 +8,7 @@ from typing import Annotated, Literal, NamedTuple
 import typer
 from rich.table import Table
 
-from clef_judge._errors import ClefError, JudgeError, Reason
+from clef_judge._errors import ClefError, ConfigError, JudgeError, Reason
 from clef_judge._gate import Gate
 from clef_judge._judge import Judge
 from clef_judge.clef import ClefClient, ClefJudge
@@ -59,7 +59,8 @@ def doctor(
         for finding in _examine(make_judge(judge, model, url, context_window, receipt), long_tokens):
             findings.append(finding)
     except ClefError as error:
-        findings.append(Finding("credentials" if not findings else "connection", "error", str(error)))
+        is_setup = isinstance(error, ConfigError) or error.reason == Reason.AUTHENTICATION
+        findings.append(Finding("credentials" if is_setup else "judge", "error", str(error)))
     if as_json:
         print_json([finding._asdict() for finding in findings])
     else:
@@ -110,7 +111,13 @@ def _examine_reading(judge: ClefJudge, long_tokens: int | None) -> Iterator[Find
     except JudgeError as error:
         if error.reason not in (Reason.TRUNCATED, Reason.TOO_LARGE):
             raise
-        fate = "was cut" if error.reason == Reason.TRUNCATED else "was refused"
+        fate = (
+            "was cut"
+            if error.reason == Reason.TRUNCATED
+            else "was refused"
+            if error.status
+            else "was not sent"
+        )
         yield Finding("long states", "problem", f"{size} {fate}. {error}")
         return
     if whole:

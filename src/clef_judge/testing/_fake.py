@@ -1,10 +1,12 @@
 """A judge that does what a test tells it to."""
 
+import re
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from clef_judge._case import TASK_SCOPE, TURN, Assessment, Case, Ruling
+from clef_judge._case import GLOBAL_LABELS, TASK_SCOPE, TURN, Assessment, Case, Ruling
+from clef_judge._errors import ConfigError
 from clef_judge._flow import Flow, Step, pause
 from clef_judge._judge import Judge
 from clef_judge._meter import Meter
@@ -13,12 +15,14 @@ Answers: TypeAlias = Mapping[str, str | float]
 """By question id: a label, or the probability of the passing label."""
 Scripted: TypeAlias = Answers | Exception | Callable[[Case], Answers]
 
+_QUESTION_ID = re.compile("|".join([r"(block|passage)\.\d+", TURN, *GLOBAL_LABELS]))
+
 
 def distribution(labels: Sequence[str], answer: str | float) -> dict[str, float]:
     """Probabilities that give `answer`, the first label being the passing one."""
     label, probability = (answer, 0.99) if isinstance(answer, str) else (labels[0], answer)
     if label not in labels:
-        raise ValueError(f"{label!r} is not one of {', '.join(labels)}.")
+        raise ConfigError(f"{label!r} is not one of {', '.join(labels)}.")
     other = labels[1] if label == labels[0] else labels[0]
     return dict.fromkeys(labels, 0.0) | {label: probability, other: 1 - probability}
 
@@ -81,6 +85,8 @@ class FakeJudge(Judge):
         scripted = scripted(case) if callable(scripted) else scripted
         if isinstance(scripted, Exception):
             raise scripted
+        if unknown := [name for name in scripted if not _QUESTION_ID.fullmatch(name)]:
+            raise ConfigError(f"FakeJudge's script names {unknown[0]!r}, which is not a question's id.")
         answers = {**self._by_rule(case), **scripted}
         rulings = {}
         for name, labels in case.questions.items():

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 from clef_judge._case import TURN
 from clef_judge._errors import InputError
+from clef_judge._quoting import inline
 from clef_judge.clef._images import data_urls
 from clef_judge.clef._questions import Choice, Noul, Question, Score
 from clef_judge.clef._receipt import RECEIPT
@@ -78,7 +79,7 @@ def _default(state: str, name: str, question: dict[str, Any], reject: Sequence[s
         last_word = state.rpartition(" ")[2]
         return last_word if last_word in question["criteria"] else "absent"
     asked = _text(question["instructions"])
-    return 0.01 if name == TURN or any(phrase in asked for phrase in reject) else 0.99
+    return 0.01 if name == TURN or any(p in asked or inline(p)[1:-1] in asked for p in reject) else 0.99
 
 
 def _answer(question: dict[str, Any], chosen: str | float) -> dict[str, Any]:
