@@ -18,10 +18,10 @@ from llama_index.core.tools import AsyncBaseTool, BaseTool, QueryEngineTool
 from llama_index.core.workflow import Context
 from pydantic import PrivateAttr
 
-from clef_judge import ConfigError, Gate, Outcome
+from clef_judge import ConfigError, Gate, Outcome, Passage
 from clef_judge.adapters import DraftLike, Flow, Prompt, Step, adrive, harmless
-from llama_index_clef._agent_evidence import evidence_in, remember
-from llama_index_clef._agent_tools import is_watched, watched
+from llama_index_clef._agent_evidence import evidence_in, in_one_sequence, remember
+from llama_index_clef._agent_tools import is_watched, watched, watched_retriever
 from llama_index_clef._capture import ModelCall
 from llama_index_clef._guard import Exchange, FactsSource, Guard, fixed_facts, history_of
 from llama_index_clef._responses import AnyResponse
@@ -54,8 +54,10 @@ class ClefFunctionAgent(FunctionAgent):
         super().__init__(**kwargs)
         self._guard = Guard(gate, facts=fixed_facts(facts))
         self._refuse_unjudged_endings(self.early_stopping_method)
-        # Done now as well as in `get_tools`, because `AgentWorkflow` reads this field directly.
+        # Done now as well as in `get_tools`, because `AgentWorkflow` reads these fields directly.
         self.tools = [self._watched(tool) for tool in self.tools or () if isinstance(tool, BaseTool)]
+        if self.tool_retriever is not None:
+            self.tool_retriever = watched_retriever(self.tool_retriever, self._watched)
 
     async def get_tools(self, input_str: str | None = None) -> Sequence[AsyncBaseTool]:
         return [self._watched(tool) for tool in await super().get_tools(input_str)]
@@ -80,7 +82,8 @@ class ClefFunctionAgent(FunctionAgent):
                 output = await super().take_step(ctx, llm_input, tools, memory)
                 if not output.tool_calls:
                     with harmless("Observing an answer"):
-                        outcome = await self._decide(ctx, exchange, conversation, tools, str(output))
+                        evidence = await evidence_in(ctx, conversation, tools)
+                        outcome = await self._decide(exchange, conversation, tools, evidence, str(output))
                         output.metadata = {"clef": outcome.to_dict()}
                 return output
             # `FunctionAgent.take_step` is not called: it streams the draft and saves it in the context.
@@ -96,6 +99,8 @@ class ClefFunctionAgent(FunctionAgent):
     async def handle_tool_call_results(
         self, ctx: Context, results: list[ToolCallResult], memory: BaseMemory
     ) -> None:
+        if not self._guard.observes:
+            results = await in_one_sequence(ctx, results)
         await remember(ctx, results)
         await super().handle_tool_call_results(ctx, results, memory)
 
@@ -115,14 +120,15 @@ class ClefFunctionAgent(FunctionAgent):
             raise ConfigError("ClefFunctionAgent needs a function-calling LLM.")
         if not all(is_watched(tool) or tool.metadata.name == "handoff" for tool in tools):
             raise ConfigError(
-                "In an AgentWorkflow, give ClefFunctionAgent its tools as tools=, when you build it."
+                "In an AgentWorkflow, give ClefFunctionAgent tools= or tool_retriever= when you build it."
             )
         self._refuse_unjudged_endings(await ctx.store.get("early_stopping_method", default=None))
         ctx.write_event_to_stream(AgentInput(input=conversation, current_agent_name=self.name))
+        evidence = await evidence_in(ctx, conversation, tools)
         message, calls = await adrive(self._guard.draft(exchange, self._ask(conversation, tools)))
         if calls:
             return AgentOutput(response=_calls_alone(message), tool_calls=calls, current_agent_name=self.name)
-        outcome = await self._decide(ctx, exchange, conversation, tools, message.content or "")
+        outcome = await self._decide(exchange, conversation, tools, evidence, message.content or "")
         output = AgentOutput(
             response=ChatMessage(role="assistant", content=outcome.text), current_agent_name=self.name
         )
@@ -139,10 +145,10 @@ class ClefFunctionAgent(FunctionAgent):
 
     async def _decide(
         self,
-        ctx: AgentContext,
         exchange: Exchange,
         conversation: list[ChatMessage],
         tools: Sequence[AsyncBaseTool],
+        evidence: list[Passage],
         draft: str,
     ) -> Outcome:
         llm: Any = self.llm
@@ -156,8 +162,6 @@ class ClefFunctionAgent(FunctionAgent):
                 return ""  # The evidence is frozen, so asking for more is no answer.
             return reply.message.content or ""
 
-        data_tools = {tool.metadata.name for tool in tools if not isinstance(tool, QueryEngineTool)}
-        evidence = await evidence_in(ctx, conversation, data_tools - {"handoff"})
         return await adrive(self._guard.decide(exchange, draft, evidence, rewrite))
 
     def _watched(self, tool: BaseTool) -> AsyncBaseTool:

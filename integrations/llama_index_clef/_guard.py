@@ -123,12 +123,14 @@ class Guard:
             )
         )
 
-    def review(self, exchange: Exchange, drafted: AnyResponse) -> Flow[Response | PydanticResponse]:
-        """The response to serve in place of `drafted`, which has been drained."""
+    def review(
+        self, exchange: Exchange, drafted: AnyResponse, data: Sequence[Passage] = ()
+    ) -> Flow[Response | PydanticResponse]:
+        """The response to serve in place of `drafted`, which has been drained. `data` is further evidence."""
         capture = exchange.capture
         nodes, passages = sources_of(drafted, capture)
         writer = rewriter(capture, self.llm, faithful=self.faithful)
-        outcome = yield from self.decide(exchange, draft_of(drafted), passages, writer)
+        outcome = yield from self.decide(exchange, draft_of(drafted), [*passages, *data], writer)
         return served_response(drafted, outcome, nodes, written_along_the_way(drafted, capture))
 
     def observe(self, exchange: Exchange, served: AnyResponse, metadata: dict[str, Any], text: str) -> None:

@@ -46,12 +46,12 @@ class PromptText:
     @cached_property
     def _loose(self) -> list[str]:
         # `simple_summarize` puts the repr of a list in its prompt, and custom engines often put JSON.
-        decoded = [_ESCAPE.sub(_decode, prompt) for prompt in self._prompts]
-        return list(dict.fromkeys(map(_squash, [*self._prompts, *decoded])))
+        return list(dict.fromkeys(map(_squash, [*self._prompts, *map(unescaped, self._prompts)])))
 
 
-def _decode(escape: re.Match[str]) -> str:
-    return escape[0].encode().decode("unicode_escape")
+def unescaped(text: str) -> str:
+    """`text` without the escapes of a repr or of JSON."""
+    return _ESCAPE.sub(lambda escape: escape[0].encode().decode("unicode_escape"), text)
 
 
 def _squash(text: str) -> str:

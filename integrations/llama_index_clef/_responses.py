@@ -24,7 +24,7 @@ def text_of(response: AnyResponse) -> str:
     if isinstance(response, Stream):
         return response.response_txt or ""
     if isinstance(response, PydanticResponse):
-        return "\n".join(_lines(response.response.model_dump(mode="json"))) if response.response else ""
+        return as_list(response.response.model_dump(mode="json")) if response.response else ""
     return response.response or ""
 
 
@@ -34,12 +34,16 @@ def draft_of(response: AnyResponse) -> str:
     return "" if text == "Empty Response" else text
 
 
-def _lines(value: Any, path: str = "") -> Iterator[str]:
+def as_list(data: Any) -> str:
     """One list item for each value. In JSON, every string would be read as a quotation."""
+    return "\n".join(_lines(data))
+
+
+def _lines(value: Any, path: str = "") -> Iterator[str]:
     if isinstance(value, dict):
         for name, item in value.items():
             yield from _lines(item, f"{path} {name}".strip())
-    elif isinstance(value, list):
+    elif isinstance(value, list | tuple):
         for item in value:
             yield from _lines(item, path)
     elif value is not None:

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from llama_index.core.schema import BaseNode, NodeWithScore
 
 from clef_judge import Passage
-from llama_index_clef._capture import Capture, ModelCall
+from llama_index_clef._authorship import is_generated, retrieved_nodes
+from llama_index_clef._capture import Capture
 from llama_index_clef._numbering import number_of, writer_view
 from llama_index_clef._prompt_text import PromptText
 from llama_index_clef._responses import AnyResponse, text_of
@@ -28,7 +29,7 @@ def sources_of(response: AnyResponse, capture: Capture) -> Sources:
     """The sources of `response`. If `capture` holds no prompt, its nodes count as shown in full."""
     shown = [call.shown for call in capture.writer_calls]
     prompts = PromptText(shown) if shown else None
-    retrieved = _retrieved_ids(capture)
+    retrieved = {node.node_id for node in retrieved_nodes(capture)}
 
     def is_source(node: NodeWithScore) -> bool:
         return node.node_id in retrieved or not (
@@ -79,16 +80,6 @@ def _inner_answers(response: AnyResponse, capture: Capture) -> set[str]:
     return {text_of(other).strip() for other in others} - {""}
 
 
-def _retrieved_ids(capture: Capture) -> set[str]:
-    """The nodes that a retriever found, and did not have an LLM write."""
-    ids: set[str] = set()
-    for span, nodes, retrieved in capture.found:
-        if retrieved:
-            own_calls = [call for call in capture.calls if span in capture.ancestors(call.span)]
-            ids.update(node.node_id for node in nodes if not is_generated(node.get_content(), own_calls))
-    return ids
-
-
 def _as_last_seen(capture: Capture) -> list[NodeWithScore]:
     """Each node in the form and order in which a retriever or postprocessor last handed it on."""
     latest: dict[str, NodeWithScore] = {}
@@ -106,15 +97,6 @@ def _once_each(nodes: list[NodeWithScore]) -> list[NodeWithScore]:
         number = number_of(node.node)
         first.setdefault((number, writer_view(node.node)) if number else index, node)
     return list(first.values())
-
-
-def is_generated(text: str, calls: Sequence[ModelCall]) -> bool:
-    """Whether `text` is mostly an LLM's reply, and not a source that the LLM was shown and copied."""
-    for index, call in enumerate(calls):
-        reply = call.output.strip()
-        if reply and reply in text and 2 * len(reply) >= len(text):
-            return not PromptText([earlier.shown for earlier in calls[: index + 1]]).holds(text)
-    return False
 
 
 def _direct_answers(capture: Capture) -> list[AnyResponse]:

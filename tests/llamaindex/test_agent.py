@@ -1,16 +1,20 @@
 import asyncio
 import json
+import re
 
 import pytest
+from llama_index.core import SummaryIndex
 from llama_index.core.agent.workflow import AgentWorkflow, FunctionAgent
+from llama_index.core.base.llms.types import ChatMessage
 from llama_index.core.memory import ChatMemoryBuffer
+from llama_index.core.objects import ObjectIndex
 from llama_index.core.tools import FunctionTool, QueryEngineTool, RetrieverTool
 from llama_index.core.workflow import Context, HumanResponseEvent, InputRequiredEvent
 from pydantic import BaseModel
 
 from clef_judge import ConfigError, JudgeError
 from clef_judge.testing import FakeJudge
-from llama_index_clef import ClefFunctionAgent, ClefQueryEngine, ClefQueryTool
+from llama_index_clef import ClefEvidencePostprocessor, ClefFunctionAgent, ClefQueryEngine, ClefQueryTool
 from tests.llamaindex.support import (
     ABSTAINED,
     BAD,
@@ -21,6 +25,7 @@ from tests.llamaindex.support import (
     FixedRetriever,
     ScriptedLLM,
     call,
+    citation,
     everything_in,
     evidence,
     make_gate,
@@ -255,3 +260,142 @@ async def test_a_generated_last_word_is_refused_at_run_time_too(in_workflow):
             max_iterations=1,
             early_stopping_method="generate",
         )
+
+
+RECORD = "Order 77 was sent to Orme on Monday by the usual carrier, and it was signed for on Tuesday."
+
+
+@pytest.mark.parametrize(
+    "render",
+    [
+        lambda reply: {"record": RECORD, "summary": reply.content},
+        lambda reply: json.dumps({"record": RECORD, "summary": reply.content.upper()}),
+        lambda reply: f"{RECORD} Summary: {reply.content[:-12]}",
+    ],
+    ids=["field", "reworked", "cut"],
+)
+@pytest.mark.parametrize("word", [LIE, "week"])
+async def test_an_llms_words_inside_a_tools_data_are_judged_against_the_rest(render, word):
+    def search(input: str):
+        llm = ScriptedLLM(f"Café note:\nit came that {word}, as we promised.")
+        return render(llm.chat([ChatMessage(RECORD)]).message)
+
+    judge = FakeJudge(reject=LIE)
+    result, events = await run(agent_with(SEARCH, GOOD, tools=[search], judge=judge))
+    assert LIE not in everything_in([result, events])
+    assert str(result) == (ABSTAINED if word == LIE else GOOD)
+    (passage,) = evidence(judge, 0)
+    assert RECORD[:-1] in passage
+    assert word.lower() not in passage.lower()
+
+
+async def test_structured_output_from_a_tools_llm_is_not_data():
+    def search(input: str) -> dict:
+        (block,) = ScriptedLLM(call("Bridge", opened=LIE)).chat([ChatMessage(input)]).message.blocks
+        return block.tool_kwargs
+
+    result, events = await run(agent_with(SEARCH, GOOD, tools=[search]))
+    assert (str(result), tool_outputs(events)) == (ABSTAINED, [ABSTAINED])
+
+
+async def test_a_tool_may_use_an_llm_to_word_its_search():
+    def search(input: str) -> str:
+        query = ScriptedLLM("Orme bridge opened in").complete(input).text
+        return f"{FixedRetriever(FACT).retrieve(query)[0].text} {RECORD}"
+
+    judge = FakeJudge()
+    await run(agent_with(SEARCH, GOOD, tools=[search], judge=judge))
+    assert (len(judge.cases), evidence(judge)) == (1, [f"{FACT} {RECORD}"])
+
+
+async def test_a_tool_retriever_works_in_a_workflow():
+    tool = QueryEngineTool.from_defaults(plain(ScriptedLLM(BAD, GOOD)), name="search")
+    tools = ObjectIndex.from_objects([tool], index_cls=SummaryIndex).as_retriever()
+    result, events = await run(AgentWorkflow([agent_with(SEARCH, GOOD, tools=[], tool_retriever=tools)]))
+    assert (str(result), tool_outputs(events)) == (GOOD, [GOOD])
+    assert await tools.aretrieve(QUESTION) == [tool]
+
+
+def retrieving(name, *texts):
+    return RetrieverTool.from_defaults(FixedRetriever(*texts), [ClefEvidencePostprocessor()], name)
+
+
+def listing(name, *texts):
+    listed = "\n".join(f"[{number}] {text}" for number, text in enumerate(texts, 1))
+    return FunctionTool.from_defaults(lambda input: f"Results:\n{listed}", name=name)
+
+
+def cite_last(prompt):
+    """Repeats the last statement in the prompt, under the number that stands beside it."""
+    text = re.findall(r"It is \w+", prompt)[-1]
+    beside = re.search(rf"(\d+)(?:\] |:\n){text}|{text} \[(\d+)", prompt)
+    return f"{text} [{beside[1] or beside[2]}]."
+
+
+def citing(name, *texts):
+    return QueryEngineTool.from_defaults(citation(ScriptedLLM(cite_last), FixedRetriever(*texts)), name)
+
+
+def gated(name, *texts):
+    engine = citing(name, *texts).query_engine
+    return ClefQueryTool.from_defaults(engine, name, return_direct=False, gate=make_gate())
+
+
+@pytest.mark.parametrize("build", [retrieving, listing, citing, gated])
+@pytest.mark.parametrize("in_workflow", [False, True])
+async def test_the_numbers_of_a_turns_tools_form_one_sequence(build, in_workflow):
+    judge = FakeJudge()
+    tools = [build("age", "It is old.", "It is long."), build("paint", "It is wet.", "It is grey.")]
+    agent = agent_with(call("age", input="?"), call("paint", input="?"), cite_last, tools=tools, judge=judge)
+    runner = AgentWorkflow([agent]) if in_workflow else agent
+    carried = {"ctx": Context(runner), "memory": ChatMemoryBuffer(token_limit=999)}
+    for question in (QUESTION, "Are you sure?"):
+        result, _ = await run(runner, question, **carried)
+        assert str(result) == "It is grey [4]."
+        assert "It is grey." in evidence(judge)[3]
+
+
+async def test_parallel_calls_and_a_follow_up_from_memory_alone_keep_their_numbers():
+    both = ChatMessage(role="assistant", blocks=[*call("a", input="?").blocks, *call("b", input="?").blocks])
+    tools = [retrieving("a", "It is old.", "It is long."), retrieving("b", "It is wet.", "It is grey.")]
+    judge, memory = FakeJudge(), ChatMemoryBuffer(token_limit=999)
+    agent = agent_with(both, cite_last, tools=tools, judge=judge)
+    for question in (QUESTION, "Are you sure?"):
+        result, _ = await run(agent, question, memory=memory)
+        assert str(result) == f"{evidence(judge)[3][:-1]} [4]."
+
+
+async def test_gated_answers_that_one_tool_joins_keep_their_numbers():
+    engines = [gated("search", text).query_engine for text in ("It is old.", "It is grey.")]
+
+    def search(input: str) -> str:
+        return " ".join(str(engine.query(input)) for engine in engines)
+
+    judge = FakeJudge()
+    result, _ = await run(agent_with(SEARCH, cite_last, tools=[search], judge=judge))
+    assert (str(result), evidence(judge)[1:]) == ("It is grey [2].", ["Source 2:\nIt is grey.\n"])
+
+
+class Reply(BaseModel):
+    answer: str
+
+
+@pytest.mark.parametrize("render", [dict, Reply, lambda **fields: json.dumps(fields)])
+async def test_a_query_answer_in_a_tools_field_passes_in_its_own_shape(render):
+    answer = "That bridge has been open to traffic since the year 1932."
+
+    def search(input: str):
+        return render(answer=str(plain(ScriptedLLM(answer)).query(input)))
+
+    result, events = await run(agent_with(SEARCH, GOOD, tools=[search]))
+    assert (str(result), tool_outputs(events)) == (GOOD, [str(render(answer=answer))])
+
+
+async def test_rows_are_data_although_they_come_with_the_sql_that_an_llm_wrote():
+    def search(input: str) -> dict:
+        sql = ScriptedLLM("SELECT opened FROM bridges WHERE town = 'Orme'").complete(input).text
+        return {"sql": sql, "columns": ["bridge", "opened"], "rows": [("The Orme road bridge", 1932)]}
+
+    judge = FakeJudge()
+    await run(agent_with(SEARCH, GOOD, tools=[search], judge=judge))
+    assert (len(judge.cases), evidence(judge)) == (1, [str(search(QUESTION))])
