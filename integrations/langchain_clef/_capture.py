@@ -13,6 +13,9 @@ from langchain_core.documents import Document
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from langchain_core.outputs import LLMResult
 
+from langchain_clef._tool_results import tool_results
+from langchain_clef._values import detached
+
 CONTEXT_KEYS = ("context", "documents", "docs", "source_documents", "evidence", "passages")
 HISTORY_KEYS = ("chat_history", "history")
 MIN_FRAGMENT = 20  # Characters. Anything shorter turns up inside another text by chance.
@@ -36,6 +39,10 @@ class ModelCall:
     in_retriever: bool
     upstream: Sequence[Mapping[Any, Any]]
     """The inputs of the runs that it is nested in, as they were before it started."""
+    document_lists: Sequence[Sequence[Document]]
+    """Copies of the documents so far, since a later step may write the draft into them."""
+    copies: Mapping[int, Document]
+    """Those copies, by the `id` of their originals."""
     step: object = field(default_factory=current_step.get)
     reply: AIMessage | None = None
 
@@ -61,18 +68,21 @@ class Capture(BaseCallbackHandler):
         """Those of them that came from a retriever, or were there before any model wrote from them."""
         self.contexts: list[str] = []
         """Plain strings that were passed under a name such as `context`."""
+        self.tool_texts: list[str] = []
+        """The tool results among the latest `messages`, which a graph's node may paste into a prompt."""
         self.queries: list[str] = []
         self.history: Any = None
         self.last_output: Any = None
         self.has_written = False
         """Whether a model has streamed a token or, outside a retriever, replied."""
+        self.replies: list[str] = []
+        """What models outside retrievers wrote, stripped, in order of time."""
         self.model_errors: list[BaseException] = []
         self.retriever_errors: list[BaseException] = []
         self._has_drafted = False
         self._open: dict[UUID, ModelCall] = {}
         self._inputs: dict[UUID | None, tuple[Mapping[Any, Any], ...]] = {}
         self._retrieving: set[UUID | None] = set()
-        self._written: set[str] = set()
 
     def writer_of(self, answer: str) -> ModelCall | None:
         """The model call whose reply is closest to `answer`; of equals, the last."""
@@ -104,14 +114,14 @@ class Capture(BaseCallbackHandler):
         if parent_run_id in self._retrieving:
             self._retrieving.add(run_id)
         else:
-            self._note(inputs)
+            self.note(inputs)
             outer = self._inputs.get(parent_run_id, ())
             self._inputs[run_id] = (*outer, dict(inputs)) if isinstance(inputs, Mapping) else outer
 
     def on_chain_end(self, outputs: Any, *, run_id: UUID, **kwargs: Any) -> None:
         self.last_output = outputs
         if run_id not in self._retrieving:
-            self._note(outputs)
+            self.note(outputs)
 
     def on_chat_model_start(self, serialized: Any, messages: list[list[BaseMessage]], **kwargs: Any) -> None:
         self._start(serialized, messages[0], True, kwargs)
@@ -134,7 +144,7 @@ class Capture(BaseCallbackHandler):
         if not call.in_retriever:
             self.has_written = True
             self._has_drafted = bool(self.document_lists)
-            self._written.add(call.text.strip())
+            self.replies.append(call.text.strip())
 
     def on_llm_error(self, error: BaseException, **kwargs: Any) -> None:
         self.model_errors.append(error)
@@ -145,11 +155,16 @@ class Capture(BaseCallbackHandler):
         name = run.get("name") or (serialized or {}).get("name") or "ClefJudge"
         in_retriever = run.get("parent_run_id") in self._retrieving
         upstream = self._inputs.get(run.get("parent_run_id"), ())
-        call = ModelCall(list(messages), name, run.get("tags") or (), is_chat, in_retriever, upstream)
+        lists = [] if in_retriever else list(self.document_lists)
+        originals = {id(document): document for documents in lists for document in documents}
+        copies = {key: _copy(document) for key, document in originals.items()}
+        lists = [[copies[id(document)] for document in documents] for documents in lists]
+        tags = run.get("tags") or ()
+        call = ModelCall(list(messages), name, tags, is_chat, in_retriever, upstream, lists, copies)
         self._open[run["run_id"]] = call
         self.calls.append(call)
 
-    def _note(self, value: Any) -> None:
+    def note(self, value: Any) -> None:
         """Documents also come from plain functions: a vector store's search, a reranker, the input itself."""
         is_mapping = isinstance(value, Mapping)
         found = [
@@ -157,7 +172,7 @@ class Capture(BaseCallbackHandler):
             for item in (value.values() if is_mapping else (value,))
             for document in _documents_in(item)
             # A model's summary does not become evidence by being wrapped in a Document.
-            if not (self._written and document.page_content.strip() in self._written)
+            if not self._is_from_a_reply(document.page_content)
         ]
         if found:
             self.document_lists.append(found)
@@ -165,18 +180,35 @@ class Capture(BaseCallbackHandler):
                 self.untouched_lists.append(found)
         if not is_mapping:
             return
-        for key in CONTEXT_KEYS:
+        # Once a model has read the documents, a context may be its own account of them.
+        for key in () if self._has_drafted else CONTEXT_KEYS:
             context = value.get(key)
-            for text in context if isinstance(context, list | tuple) else (context,):
-                is_new = isinstance(text, str) and text not in self.contexts
-                if is_new and not self._holds_a_reply(text):
-                    self.contexts.append(text)
+            for item in context if isinstance(context, list | tuple) else (context,):
+                is_record = isinstance(item, dict) and bool(item)
+                text = str(item) if is_record else item  # As a prompt template shows it.
+                if isinstance(text, str) and text not in self.contexts and not self._holds_a_reply(text):
+                    parts = item.values() if is_record else (text,)
+                    if not any(isinstance(part, str) and self._is_from_a_reply(part) for part in parts):
+                        self.contexts.append(text)
+        if isinstance(messages := value.get("messages"), list):
+            self.tool_texts = [passage.text for passage in tool_results(messages)] or self.tool_texts
         if self.history is None:
             self.history = next((value[key] for key in HISTORY_KEYS if key in value), None)
 
     def _holds_a_reply(self, text: str) -> bool:
-        long_replies = (reply for reply in self._written if len(reply) >= MIN_FRAGMENT)
-        return text.strip() in self._written or any(reply in text for reply in long_replies)
+        return any(reply in text for reply in self.replies if len(reply) >= MIN_FRAGMENT)
+
+    def _is_from_a_reply(self, text: str) -> bool:
+        """Whether a model wrote `text`, perhaps as one line or one JSON field of its reply."""
+        text = text.strip()
+        if not self.replies or len(text) < MIN_FRAGMENT:
+            return text in self.replies
+        escaped = json.dumps(text, ensure_ascii=False)[1:-1]
+        return any(text in reply or escaped in reply for reply in self.replies)
+
+
+def _copy(document: Document) -> Document:
+    return document.model_copy(update={"metadata": detached(document.metadata)})
 
 
 def _documents_in(value: Any, depth: int = 2) -> list[Document]:

@@ -16,11 +16,12 @@ from langchain_clef._conversation import Selector, fields_of, read_input, select
 from langchain_clef._evidence import as_sources, sources_seen
 from langchain_clef._failures import as_failure, guarded
 from langchain_clef._messages import served_message
-from langchain_clef._output import Answer, Rebuilder, find_answer, strings_in, text_of
+from langchain_clef._output import Answer, Rebuilder, find_answer, leaves_of, strings_in, text_of
 from langchain_clef._replay import Tape, exposes_writer, replayable
 from langchain_clef._rewrite import plan_rewrite
 from langchain_clef._scope import Operators
 from langchain_clef._session import FactsOption, Grounds, Session, read_facts
+from langchain_clef._values import detached
 
 logger = logging.getLogger("clef_judge")
 
@@ -60,7 +61,8 @@ class Request:
 
     def __init__(self, value: Any, options: Options) -> None:
         self.value = value
-        self.strings = set(strings_in(value))
+        self.leaves = list(leaves_of(value))
+        self.strings = set(strings_in(self.leaves))
         self.error: ClefError | None = None
         self.question: str | None = None
         self.history: list[Turn] | None = None
@@ -93,7 +95,8 @@ class GatedChain:
 
     def answer(self, session: Session, value: Any, kwargs: dict[str, Any]) -> Flow[tuple[Any, Outcome]]:
         request, tape, capture = Request(value, self.options), Tape(), session.capture
-        run = session.scope.invoke(self._chain, value, **kwargs)
+        # A step may append its draft to the input, which can be a graph's state or the caller's history.
+        run = session.scope.invoke(self._chain, detached(value), **kwargs)
         with tape.loaded():
             output = yield from session.draft(guarded(run, capture, hears_writer=self._exposes_writer))
         drafts: list[_Draft] = []
@@ -103,12 +106,12 @@ class GatedChain:
             tape.retake = plan(prompt) if plan else None
             with tape.loaded():
                 rewritten = yield run
-            drafts.append(self._read(rewritten, capture))
+            drafts.append(self._read(rewritten, request, capture))
             return text_of(drafts[-1].answer)
 
         failure = None
         try:
-            drafts.append(self._read(output, capture))
+            drafts.append(self._read(output, request, capture))
             grounds = self._grounds(request, drafts[0], capture)
         except Exception as error:
             failure = as_failure(error)
@@ -124,15 +127,15 @@ class GatedChain:
         """Queue an output that has been served as it was."""
         text = ""
         try:
-            draft = self._read(output, session.capture)
+            draft = self._read(output, request, session.capture)
             text = text_of(draft.answer)
             grounds = self._grounds(request, draft, session.capture)
         except Exception as error:
             return (yield from session.fail(as_failure(error), text))
         return (yield from session.decide(grounds, text, None))
 
-    def _read(self, output: Any, capture: Capture) -> _Draft:
-        answer = find_answer(output, self.options.answer)
+    def _read(self, output: Any, request: Request, capture: Capture) -> _Draft:
+        answer = find_answer(output, self.options.answer, capture.replies, request.strings)
         return _Draft(output, answer, capture.writer_of(text_of(answer)))
 
     def _grounds(self, request: Request, draft: _Draft, capture: Capture) -> Grounds:
@@ -146,7 +149,7 @@ class GatedChain:
         if history is None and capture.history is not None:
             history = turns_if_any(capture.history)
         if options.evidence is None:
-            sources = sources_seen(capture, draft.writer, question)
+            sources = sources_seen(capture, draft.writer, question, request.strings)
         else:
             sources = as_sources(select("evidence", options.evidence, request.value, draft.output))
         is_chat = history is not None if options.conversational is None else options.conversational
@@ -170,7 +173,9 @@ class GatedChain:
         *earlier, last = drafts
         rejected = [text_of(draft.answer) for draft in earlier]
         given = request.strings | {source.passage.text for source in grounds.sources}
-        rebuilder = Rebuilder(last.answer, served, given, session.capture, drafts[0].writer, rejected)
+        rebuilder = Rebuilder(
+            last.answer, served, given, request.leaves, session.capture, drafts[0].writer, rejected
+        )
         return rebuilder.rebuild(last.output, self.options.keep)
 
     def _advise(self, outcome: Outcome, capture: Capture, *, could_rewrite: bool) -> None:

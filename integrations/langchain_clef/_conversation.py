@@ -1,6 +1,8 @@
 """Find the question and the earlier turns in a chain's input."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import fields as dataclass_fields
+from dataclasses import is_dataclass
 from typing import Any, TypeAlias
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, convert_to_messages
@@ -9,7 +11,7 @@ from pydantic import BaseModel
 
 from clef_judge import ClefError, ConfigError, InputError
 from clef_judge.adapters import Turn
-from langchain_clef._capture import HISTORY_KEYS
+from langchain_clef._capture import CONTEXT_KEYS, HISTORY_KEYS
 
 Selector: TypeAlias = str | Callable[..., Any]
 """A key, or a function."""
@@ -19,9 +21,11 @@ _ROLES = ("human", "user", "ai", "assistant", "system", "developer", "tool")
 
 
 def fields_of(value: Any) -> Mapping[Any, Any]:
-    """The named parts of a dict or of a Pydantic model; for anything else, none."""
+    """The named parts of a dict, a Pydantic model or a dataclass; for anything else, none."""
     if isinstance(value, BaseModel) and not isinstance(value, BaseMessage):
         return dict(value)
+    if is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name, None) for field in dataclass_fields(value)}
     return value if isinstance(value, Mapping) else {}
 
 
@@ -55,7 +59,8 @@ def read_input(
     if question is not None:
         asked = select("question", question, value)
     elif fields:
-        texts = [v for key, v in fields.items() if isinstance(v, str) and key not in HISTORY_KEYS]
+        others = (*HISTORY_KEYS, *CONTEXT_KEYS)
+        texts = [text for key, text in fields.items() if isinstance(text, str) and key not in others]
         only_text = texts[0] if len(texts) == 1 else None
         asked = next((fields[key] for key in _QUESTION_KEYS if key in fields), only_text)
     else:
@@ -63,9 +68,15 @@ def read_input(
     text, turns = _split(asked)
     if history is not None:
         turns = _as_turns(select("history", history, value))
-    elif turns is None and (key := next((key for key in (*HISTORY_KEYS, "messages") if key in fields), None)):
-        turns = turns_if_any(fields[key])
+    elif turns is None:
+        named = [fields[key] for key in (*HISTORY_KEYS, "messages") if key in fields]
+        places = named or [item for item in fields.values() if _is_conversation(item)]
+        turns = turns_if_any(places[0]) if named or len(places) == 1 else None
     return text, turns
+
+
+def _is_conversation(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(item, BaseMessage) for item in value)
 
 
 def _split(asked: Any) -> tuple[str | None, list[Turn] | None]:

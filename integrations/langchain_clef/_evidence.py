@@ -1,9 +1,8 @@
 """The evidence of a chain: what was retrieved, as far as it reached the writer's prompt."""
 
-import json
 import re
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from langchain_core.documents import Document
@@ -11,9 +10,12 @@ from langchain_core.messages import AIMessage, ToolMessage
 
 from clef_judge import InputError, Passage
 from langchain_clef._capture import MIN_FRAGMENT, Capture, ModelCall
-from langchain_clef._tool_results import split_numbered, tool_results
+from langchain_clef._spelling import folded
+from langchain_clef._tool_results import split_numbered, text_of_block, tool_results
 
-_SENTENCE_END = re.compile(r"(?<=[.!?。！？])\s+|\n+")
+_SENTENCE = re.compile(r"\S.*?(?:(?<=[.!?])(?=\s)|(?<=[。！？])|$)", re.MULTILINE)
+_NUMBER = re.compile(r"\[([0-9]{1,3})\]")
+_FILE_OR_YEAR = re.compile(r"\w+\.[a-z]{2,4}|[12][0-9]{3}")
 _LABEL_REACH = 400  # How far from a passage its title or source is looked for.
 _CLAIMED = "\0"
 
@@ -30,39 +32,50 @@ class _Match(NamedTuple):
     document: Document
 
 
-def sources_seen(capture: Capture, writer: ModelCall | None, question: str) -> list[Source]:
-    """The evidence in the order that `writer` read it."""
+def sources_seen(
+    capture: Capture, writer: ModelCall | None, question: str, given: Collection[str]
+) -> list[Source]:
+    """The evidence in the order that `writer` read it. `given` is the strings in the chain's input."""
     if writer is None:  # No LangChain model ran, so there is no prompt to compare with.
         if capture.document_lists:
             return as_sources(capture.document_lists[-1])
         return as_sources(split_numbered(capture.contexts))
-    sources = documents_seen(capture, writer, question)
+    sources, unclaimed = _documents_seen(capture, writer, question)
     if not capture.document_lists:
-        prompt = _prompt_of(writer)
-        seen = [
-            text for text in capture.contexts if text.strip() and any(s in prompt for s in _spellings(text))
-        ]
-        parts = [text for text in seen if not any(other != text and other in text for other in seen)]
-        sources = as_sources(split_numbered(parts))
+        sources = _texts_seen(capture.contexts, unclaimed)
+    elif any(capture.document_lists):  # After an empty search, a context is a placeholder: "No results".
+        # Where a chain searches, a context from its caller may be the conversation or the user's own text.
+        sources += _texts_seen([text for text in capture.contexts if text not in given], unclaimed)
+    sources = sources or _texts_seen(capture.tool_texts, unclaimed)
     return sources + as_sources(tool_results(writer.messages))
+
+
+def _texts_seen(texts: Sequence[str], prompt: str) -> list[Source]:
+    """Those of `texts` that a folded prompt shows, in its order. Of a whole and its parts, the parts."""
+    forms = {form: text for text in texts if (form := folded(text)) and form in prompt}
+    parts = [form for form in forms if not any(other != form and other in form for other in forms)]
+    return as_sources(split_numbered([forms[form] for form in sorted(parts, key=prompt.find)]))
 
 
 def documents_seen(capture: Capture, writer: ModelCall, question: str) -> list[Source]:
     """The documents in the writer's prompt, then those that reached it through another model's reply."""
-    candidates = _candidates(capture.document_lists)
-    if not candidates:
-        return []
-    sources = _find(candidates, _prompt_of(writer), question)
+    return _documents_seen(capture, writer, question)[0] if writer.document_lists else []
+
+
+def _documents_seen(capture: Capture, writer: ModelCall, question: str) -> tuple[list[Source], str]:
+    """Also gives the rest of the writer's prompt."""
+    candidates, readers = _candidates(writer.document_lists), [_prompt_of(writer)]
+    sources, unclaimed = _find(candidates, readers[0], question)
     earlier = [call for call in capture.calls[: capture.calls.index(writer)] if not call.in_retriever]
-    readers = [_prompt_of(writer)]
     relayed: list[Source] = []
     for call in reversed(earlier):  # Map-reduce, refine and translation steps.
-        reply = call.text.strip()
+        reply = folded(call.text)
         if len(reply) >= MIN_FRAGMENT and any(reply in prompt for prompt in readers):
             readers.append(_prompt_of(call))
-            relayed[:0] = _find(candidates, readers[-1], question)
+            relayed[:0] = _find(candidates, readers[-1], question)[0]
     known = {id(source.document) for source in sources}
-    return sources + list({id(s.document): s for s in relayed if id(s.document) not in known}.values())
+    sources += {id(s.document): s for s in relayed if id(s.document) not in known}.values()
+    return sources, unclaimed
 
 
 def as_sources(evidence: Any) -> list[Source]:
@@ -78,6 +91,8 @@ def _as_source(item: Any) -> Source:
     match item:
         case Document():
             return Source(_passage(item.page_content, item), item)
+        case (Document() as document, float() | int()):  # From a search with scores.
+            return _as_source(document)
         case Passage():
             return Source(item)
         case str():
@@ -92,90 +107,108 @@ def _as_source(item: Any) -> Source:
 def _passage(text: str, document: Document, label: str = "") -> Passage:
     metadata = document.metadata
     names = [str(name) for name in (document.id, metadata.get("id"), metadata.get("source")) if name]
-    shown = [name for name in names if f"[{name}]" in label]
+    shown = [name for name in names if f"[{folded(name)}]" in label]
     return Passage(text, next(iter(shown + names), None), metadata.get("version"))
 
 
 def _prompt_of(call: ModelCall) -> str:
     # Earlier answers are never evidence, and tool results are read apart.
-    return "\n".join(m.text for m in call.messages if not isinstance(m, AIMessage | ToolMessage))
+    contents = (m.content for m in call.messages if not isinstance(m, AIMessage | ToolMessage))
+    blocks = (block for content in contents for block in ([content] if isinstance(content, str) else content))
+    return folded("\n".join(map(text_of_block, blocks)))
 
 
 def _candidates(lists: Sequence[Sequence[Document]]) -> dict[str, list[Document]]:
-    """By text, longest first, the documents of the latest list that had it. One list may hold it twice."""
+    """By folded text, longest first, the documents of the latest list that had it, perhaps twice."""
+    forms = {text: folded(text) for text in {d.page_content for documents in lists for d in documents}}
     found: dict[str, list[Document]] = {}
     for documents in lists:
         latest: dict[str, list[Document]] = {}
         for document in documents:
-            latest.setdefault(document.page_content, []).append(document)
+            latest.setdefault(forms[document.page_content], []).append(document)
         found |= latest
-    return {text: found[text] for text in sorted(found, key=len, reverse=True)}
+    return {form: found[form] for form in sorted(found, key=len, reverse=True) if form}
 
 
-def _find(candidates: dict[str, list[Document]], prompt: str, question: str) -> list[Source]:
-    """Each stretch of the prompt is claimed once, so an extract is not counted again inside its original."""
+def _find(candidates: dict[str, list[Document]], prompt: str, question: str) -> tuple[list[Source], str]:
+    """The candidates that a folded prompt shows, and what is left of it.
+
+    Each stretch of the prompt is claimed once, so an extract is not counted again inside its original.
+    """
     matches: list[_Match] = []
     missing: list[Document] = []
-    for text, documents in candidates.items():
-        for index, document in enumerate(documents if text.strip() else ()):
-            spelling = next((spelling for spelling in _spellings(text) if spelling in prompt), None)
-            if spelling is None:
+    for form, documents in candidates.items():
+        for index, document in enumerate(documents):
+            shown = form if form in prompt else folded(document.page_content.replace("\n", ""))
+            if (start := prompt.find(shown)) < 0:
                 missing += [document] if index == 0 else []
                 break
-            start = prompt.find(spelling)
-            matches.append(_Match(start, start + len(spelling), text, document))
-            prompt = prompt.replace(spelling, _CLAIMED * len(spelling), 1)
-    if question:
-        prompt = prompt.replace(question, _CLAIMED * len(question))
+            matches.append(_Match(start, start + len(shown), document.page_content, document))
+            prompt = _claim(prompt, shown)
+    asked = folded(question)
+    rest = prompt.replace(asked, _CLAIMED * len(asked))
     for document in missing:
-        if pieces := list(_fragments(document.page_content, prompt)):
-            start, end = prompt.find(pieces[0]), prompt.find(pieces[-1]) + len(pieces[-1])
+        if pieces := list(_fragments(document.page_content, rest)):
+            forms = [folded(piece) for piece in pieces]
+            start, end = rest.find(forms[0]), rest.find(forms[-1]) + len(forms[-1])
             matches.append(_Match(start, end, " ".join(pieces), document))
-            for piece in pieces:
-                prompt = prompt.replace(piece, _CLAIMED * len(piece), 1)
-    return [_with_label(match, prompt) for match in sorted(matches, key=lambda match: match.start)]
+            for form in forms:
+                prompt, rest = _claim(prompt, form), _claim(rest, form)
+    return [_with_label(match, rest) for match in _in_order(matches, rest)], prompt
 
 
-def _spellings(text: str) -> Iterator[str]:
-    """The ways in which prompts commonly render a document."""
-    text = text.strip()
-    yield text
-    yield repr(text)[1:-1]
-    yield text.replace("\n", " ")
-    yield " ".join(text.split())
-    yield json.dumps(text)[1:-1]
-    yield json.dumps(text, ensure_ascii=False)[1:-1]
+def _claim(prompt: str, text: str) -> str:
+    return prompt.replace(text, _CLAIMED * len(text), 1)
 
 
 def _fragments(text: str, prompt: str) -> Iterator[str]:
     """What is left in the prompt of a document that was cut short or edited on its way there."""
     after_match = False
-    for sentence in _SENTENCE_END.split(text.strip()):
-        if not sentence or sentence[:MIN_FRAGMENT] not in prompt:
-            after_match = False
-        elif after_match or len(sentence) >= MIN_FRAGMENT:
-            absent = bisect_left(range(len(sentence) + 1), True, key=lambda n: sentence[:n] not in prompt)
+    for found in _SENTENCE.finditer(text):
+        # A short sentence, such as a heading, counts if the prompt also has what is before or after it.
+        sentence, opening = found[0], text[found.start() : found.start() + MIN_FRAGMENT]
+        if after_match:
+            opening = sentence[:MIN_FRAGMENT]
+        if (after_match or len(opening.strip()) >= MIN_FRAGMENT - 1) and folded(opening) in prompt:
+            lengths = range(len(sentence) + 1)
+            absent = bisect_left(lengths, True, key=lambda n: folded(sentence[:n]) not in prompt)
             after_match = absent > len(sentence)
             yield sentence[: absent - 1]
+        else:
+            after_match = False
+
+
+def _in_order(matches: Sequence[_Match], prompt: str) -> list[_Match]:
+    """By their place in the prompt, unless it numbers them `[1]` to `[n]` in another order."""
+    matches = sorted(matches, key=lambda match: match.start)
+    numbers = [int((_NUMBER.findall(_around(match, prompt)[0]) or [0])[-1]) for match in matches]
+    if sorted(numbers) != list(range(1, len(matches) + 1)):
+        return matches
+    return [matches[numbers.index(number)] for number in sorted(numbers)]
+
+
+def _around(match: _Match, prompt: str, reach: int = _LABEL_REACH) -> tuple[str, str]:
+    """The prompt's own text before and after a passage."""
+    before = prompt[max(0, match.start - reach) : match.start].rpartition(_CLAIMED)[2]
+    return before, prompt[match.end : match.end + reach].partition(_CLAIMED)[0]
 
 
 def _with_label(match: _Match, prompt: str) -> Source:
     """Add the metadata that the prompt shows beside the passage, such as its title or date."""
-    before = prompt[max(0, match.start - _LABEL_REACH) : match.start].rpartition(_CLAIMED)[2]
-    after = prompt[match.end : match.end + _LABEL_REACH].partition(_CLAIMED)[0]
-    label = f"{before}\n{after}"
-    shown = [
-        f"{key}: {value}\n"
-        for key, value in match.document.metadata.items()
-        if _is_shown(key, str(value), label)
-    ]
+    shown = []
+    for key, value in match.document.metadata.items():
+        form = folded(str(value))
+        if _is_shown(folded(str(key)), form, "\n".join(_around(match, prompt, _LABEL_REACH + len(form)))):
+            shown.append(f"{key}: {value}\n")
+    label = "\n".join(_around(match, prompt))
     return Source(_passage("".join(shown) + match.text, match.document, label), match.document)
 
 
 def _is_shown(key: str, value: str, label: str) -> bool:
     if not value or value not in label:
         return False
-    # A short value, such as a page number, counts only next to its name.
-    return len(value) > 7 or bool(
-        re.search(rf"(?i){re.escape(str(key))}\W{{1,4}}{re.escape(value)}\b", label)
-    )
+    if len(value) > 7 or _FILE_OR_YEAR.fullmatch(value):
+        return True
+    # Any other short value, such as a page number, counts only next to its name.
+    name = r"\b(?:page|pp?)" if key.startswith("page") else re.escape(key)
+    return bool(re.search(rf"{name}\W{{1,4}}{re.escape(value)}\b", label))

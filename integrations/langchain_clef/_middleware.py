@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, ExtendedModelResponse, ModelRequest, ModelResponse
-from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolMessage
 from langchain_core.runnables import ensure_config
 from langchain_core.tools import BaseTool
 from langgraph.errors import GraphBubbleUp
@@ -39,7 +39,7 @@ class ClefJudgeMiddleware(AgentMiddleware[Any, Any, Any]):
     Args:
         gate: A gate with `release=` set.
         evidence_tools: The tools, or their names, whose results count. By default, all.
-        evidence: A function of the model request that gives further passages.
+        evidence: A function that gives further passages, of the request as the model read it.
         facts: What the application vouches for, or a function of the model request that gives it.
         annotate: Give the answer list content, with `Citation` annotations.
         tracers: Callback handlers, or their classes, that may see rejected drafts, as LangSmith does.
@@ -73,6 +73,7 @@ class ClefJudgeMiddleware(AgentMiddleware[Any, Any, Any]):
     def _turn(self, request: _Request, handler: Callable[[_Request], Any]) -> Flow[_Result]:
         # Not detached: middleware further in may interrupt the graph.
         session = Session(self._gate, ensure_config(), self._operators, detach=False)
+        session.capture.note(request.state)  # A `before_model` hook may have put documents there.
         with session.traced(self.name, {"messages": request.messages}):
             if self._gate.mode == "observe":
                 return (yield from self._observe(session, request, handler))
@@ -146,7 +147,9 @@ class ClefJudgeMiddleware(AgentMiddleware[Any, Any, Any]):
         sources = documents_seen(session.capture, writer, question or "") if writer else []
         sources += as_sources(tool_results(writer.messages if writer else request.messages, self._tools))
         if self._evidence:
-            sources += as_sources(select("evidence", self._evidence, request))
+            sources += as_sources(
+                select("evidence", self._evidence, _as_sent(request, writer.messages) if writer else request)
+            )
         return Grounds(
             question or "", sources, history, read_facts(self._facts, request), conversational=True
         )
@@ -183,6 +186,13 @@ def _names(tools: Collection[str | BaseTool] | None) -> frozenset[str] | None:
     return frozenset(tool if isinstance(tool, str) else tool.name for tool in tools)
 
 
+def _as_sent(request: _Request, messages: Sequence[BaseMessage]) -> _Request:
+    """`request` with the system prompt and messages that the model read, after middleware further in."""
+    system = messages[0] if messages and isinstance(messages[0], SystemMessage) else None
+    rest: Any = list(messages[system is not None :])
+    return request.override(system_message=system, messages=rest)
+
+
 def _reply_of(response: _Response) -> AIMessage:
     """The model's message. Whatever else other middleware put in the result is unjudged, and is dropped."""
     replies = [message for message in response.result if isinstance(message, AIMessage)]
@@ -210,9 +220,8 @@ def _only_calls_tools(response: _Response) -> bool:
 def _draft_of(response: _Response) -> DraftLike:
     if response.structured_response is not None:
         return as_draft(response.structured_response)
-    return (
-        {} if _is_unparsed(response) else _reply_of(response).text
-    )  # An empty mapping fails the schema check.
+    # An empty mapping fails the schema check.
+    return {} if _is_unparsed(response) else _reply_of(response).text
 
 
 def _retry_turns(response: _Response) -> list[Any]:

@@ -1,6 +1,7 @@
 """Find the answer in a chain's output, and rebuild that output around the served text."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import is_dataclass
 from functools import cached_property
 from typing import Any
 
@@ -13,10 +14,21 @@ from langchain_clef._capture import Capture, ModelCall, words
 from langchain_clef._conversation import Selector, fields_of, select
 from langchain_clef._messages import IDENTIFIER, tool_calls_only
 from langchain_clef._tool_results import is_structured_echo
+from langchain_clef._values import equal
 
 Answer = str | BaseMessage
 
-_ANSWER_KEYS = ("answer", "result", "output", "response", "generation", "output_text", "text", "messages")
+_ANSWER_KEYS = (
+    "answer",
+    "result",
+    "output",
+    "response",
+    "generation",
+    "output_text",
+    "text",
+    "messages",
+    "parsed",
+)
 _MAX_DEPTH = 12
 
 
@@ -24,11 +36,23 @@ def text_of(answer: Answer) -> str:
     return answer if isinstance(answer, str) else answer.text
 
 
-def find_answer(output: Any, selector: Selector | None = None) -> Answer:
-    """The string or message in `output` that is the answer."""
+def find_answer(
+    output: Any, selector: Selector | None = None, replies: Sequence[str] = (), given: Collection[str] = ()
+) -> Answer:
+    """The string or message in `output` that is the answer.
+
+    Args:
+        replies: What models wrote, stripped. The last marks the answer where no usual key does.
+        given: The input's strings, which a usual key may only be passing through.
+    """
     if "__interrupt__" in fields_of(output):
         raise InputError("The wrapped graph was interrupted. Use ClefJudgeMiddleware, or wrap one node.")
     answer = _answer_in(output if selector is None else select("answer", selector, output))
+    if selector is None and replies and (answer is None or text_of(answer) in given):
+        parts = map(_answer_in, output if isinstance(output, tuple) else fields_of(output).values())
+        written = [part for part in parts if part is not None and text_of(part).strip() in replies]
+        if len(written) == 1 and text_of(written[0]).strip() == replies[-1]:
+            answer = written[0]
     if answer is None:
         raise InputError(
             f"No answer was found in the chain's output, a {type(output).__name__}. "
@@ -51,15 +75,20 @@ def _answer_in(value: Any) -> Answer | None:
     return next((answer for answer in map(_answer_in, places) if answer is not None), None)
 
 
-def strings_in(value: Any, depth: int = _MAX_DEPTH) -> Iterator[str]:
+def strings_in(value: Any) -> Iterator[str]:
     """Every string and number in `value`, as text."""
-    if isinstance(value, str | int | float):
-        yield str(value)
-    elif isinstance(value, BaseMessage):
-        yield value.text
+    for leaf in leaves_of(value):
+        if isinstance(leaf, str | int | float | BaseMessage):
+            yield leaf.text if isinstance(leaf, BaseMessage) else str(leaf)
+
+
+def leaves_of(value: Any, depth: int = _MAX_DEPTH) -> Iterator[Any]:
+    """Everything in `value` that is not a container."""
+    if not isinstance(value, list | tuple | Mapping) and not fields_of(value):
+        yield value
     elif depth:
         for item in value if isinstance(value, list | tuple) else fields_of(value).values():
-            yield from strings_in(item, depth - 1)
+            yield from leaves_of(item, depth - 1)
 
 
 def like(original: str, text: str) -> str:
@@ -72,14 +101,22 @@ def like(original: str, text: str) -> str:
 
 
 def map_parts(value: Any, change: Callable[[Any], Any]) -> Any:
-    """A copy of a dict, model, list or tuple with `change` applied to each part; else `None`."""
+    """A copy of a dict, model, dataclass, list or tuple with `change` applied to each part; else `None`."""
     if isinstance(value, list | tuple):
         items = [change(item) for item in value]
-        return items if isinstance(value, list) else tuple(items)
+        return items if isinstance(value, list) else getattr(type(value), "_make", tuple)(items)
     fields = {key: change(item) for key, item in fields_of(value).items()}
     if isinstance(value, BaseModel):
         return type(value).model_construct(**fields)  # Not a copy, which would keep private attributes.
+    if fields and is_dataclass(value):
+        return _with_fields(object.__new__(type(value)), fields)
     return fields if isinstance(value, Mapping) else None
+
+
+def _with_fields(instance: Any, fields: Mapping[str, Any]) -> Any:
+    for name, value in fields.items():
+        object.__setattr__(instance, name, value)  # It may be frozen.
+    return instance
 
 
 def with_answer(output: Any, old: Answer, new: AIMessage) -> Any:
@@ -103,11 +140,13 @@ class Rebuilder:
         answer: Answer,
         served: AIMessage,
         given: set[str],
+        inputs: Sequence[Any],
         capture: Capture,
         writer: ModelCall | None,
         rejected: Sequence[str],
     ) -> None:
         self._answer, self._served, self._given = answer, served, given
+        self._inputs = inputs
         self._capture, self._writer, self._drafts = capture, writer, [*rejected, text_of(answer)]
 
     def rebuild(self, output: Any, keep: Sequence[str] = ()) -> Any:
@@ -116,18 +155,21 @@ class Rebuilder:
         kept = {key: value for key, value in kept.items() if text_of(self._answer) not in strings_in(value)}
         if not kept:
             return rebuilt
-        return rebuilt.model_copy(update=kept) if isinstance(rebuilt, BaseModel) else rebuilt | kept
+        return rebuilt | kept if isinstance(rebuilt, dict) else _with_fields(rebuilt, kept)
 
     def _safe(self, value: Any, depth: int = _MAX_DEPTH) -> Any:
         if isinstance(value, str):
             if value is self._answer or (value == self._drafts[-1] and value not in self._given):
                 return like(value, self._served.text)
-            return value if self._is_traceable(value) else ""
+            return value if id(value) in self._objects or self._is_traceable(value) else ""
         if isinstance(value, int | float):
             return value if self._is_traceable(str(value)) else None
         if isinstance(value, BaseMessage):
             return self._safe_message(value)
         if isinstance(value, Document) and id(value) in self._documents:
+            before = self._documents[id(value)]
+            return value if equal(value, before) else before
+        if id(value) in self._objects:
             return value
         if not depth:
             return None
@@ -169,6 +211,7 @@ class Rebuilder:
             # A flag, a number or a link may be computed from the draft, so it goes only where the draft does.
             return self._served.text == self._drafts[-1] and not words(text) & self._written_words
         # Formatted context, or a snippet of it.
+        text = text.removesuffix("...").removesuffix("…").rstrip()
         is_shown = self._writer is not None and any(text in m.text for m in self._writer.messages)
         return is_shown and not any(text in reply or self._relays(text, reply) for reply in self._unserved)
 
@@ -188,7 +231,14 @@ class Rebuilder:
 
     @cached_property
     def _documents(self) -> dict[int, Document]:
-        return {id(d): d for documents in self._capture.untouched_lists for d in documents}
+        """Each as it was when the writer started."""
+        copies = self._writer.copies if self._writer else {}
+        return {id(d): copies.get(id(d), d) for found in self._capture.untouched_lists for d in found}
+
+    @cached_property
+    def _objects(self) -> set[int]:
+        """Dates, ids and the like that came with the input or with a document."""
+        return set(map(id, (*self._inputs, *leaves_of(list(self._documents.values())))))
 
     @cached_property
     def _retrieved(self) -> set[str]:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
-from langchain_core.runnables import Runnable
+from langchain_core.runnables import Runnable, RunnableWithFallbacks
 from pydantic import ValidationError
 
 from clef_judge import CitedAnswer, ConfigError, InputError, Outcome
@@ -82,6 +82,9 @@ class Pipeline:
 
 
 def _structured(llm: Runnable[Any, Any]) -> Runnable[Any, Any] | None:
+    if isinstance(llm, RunnableWithFallbacks):  # Its own forwarding fails on the base class's annotations.
+        first, *rest = writers = [_structured(model) for model in llm.runnables]
+        return llm.model_copy(update={"runnable": first, "fallbacks": rest}) if all(writers) else None
     try:
         writer: Runnable[Any, Any] = llm.with_structured_output(CitedAnswer, include_raw=True)  # type: ignore[attr-defined]
     except (AttributeError, NotImplementedError):

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from langchain_core.runnables import (
+    RouterRunnable,
     Runnable,
     RunnableAssign,
     RunnableBinding,
@@ -27,12 +28,14 @@ from langchain_core.runnables.configurable import RunnableConfigurableAlternativ
 from clef_judge.adapters import Flow, Step, adrive, drive
 from langchain_clef._anatomy import has_model, is_a, is_model
 from langchain_clef._capture import current_step
+from langchain_clef._values import equal
 
 _LCEL_PARTS: dict[type, tuple[str, ...]] = {
     RunnableSequence: ("first", "middle", "last"),
     RunnableParallel: ("steps__",),
     RunnableAssign: ("mapper",),
     RunnableBranch: ("branches", "default"),
+    RouterRunnable: ("runnables",),
     RunnableWithFallbacks: ("runnable", "fallbacks"),
     RunnableConfigurableAlternatives: ("default", "alternatives"),
     RunnableBindingBase: ("bound",),
@@ -79,19 +82,12 @@ class Tape:
 
     def find(self, step: Runnable[Any, Any], value: Any) -> Take | None:
         for take in reversed(self.takes):
-            if take.step is step and (take.input is value or _equal(take.before, value)):
+            if take.step is step and (take.input is value or equal(take.before, value)):
                 return take
         return None
 
 
 _tape: ContextVar[Tape] = ContextVar("clef_tape")
-
-
-def _equal(one: Any, other: Any) -> bool:
-    try:
-        return bool(one == other)
-    except Exception:  # Arrays have no truth value.
-        return False
 
 
 class _Recorded(RunnableBinding[Any, Any]):

@@ -13,8 +13,9 @@ from langchain_clef._anatomy import is_model
 from langchain_clef._capture import ModelCall
 from langchain_clef._conversation import Selector
 from langchain_clef._messages import continued
-from langchain_clef._output import Answer, find_answer, text_of, with_answer
+from langchain_clef._output import Answer, find_answer, strings_in, text_of, with_answer
 from langchain_clef._replay import Retake, Take, Tape, invocation
+from langchain_clef._spelling import folded
 
 Plan = Callable[[Prompt], tuple[Take, Retake]]
 
@@ -29,7 +30,7 @@ def plan_rewrite(
     if is_model(take.step):
         model, messages, old = llm or take.step, _as_messages(take.input), take.output
     else:
-        old = _answer_of(take, selector)
+        old = _answer_of(take, selector, [writer.text.strip()] if writer else [])
         if llm is None or old is None:
             return None
         if writer and is_model(llm) and text_of(old).strip() != writer.text.strip():
@@ -66,9 +67,9 @@ def _request(
 
 def _shows_evidence(messages: Sequence[BaseMessage], prompt: Prompt) -> bool:
     """False for a writer that read other models' summaries, as the last step of map-reduce does."""
-    shown = "\n".join(message.text for message in messages)
+    shown = folded("\n".join(message.text for message in messages))
     endings = (passage.text.strip().rpartition("\n")[2][-20:] for passage in prompt.pack.passages)
-    return all(ending in shown for ending in endings)
+    return all(folded(ending) in shown for ending in endings)
 
 
 def _as_messages(value: Any) -> list[BaseMessage]:
@@ -77,12 +78,11 @@ def _as_messages(value: Any) -> list[BaseMessage]:
     return [HumanMessage(value)] if isinstance(value, str) else convert_to_messages(value)
 
 
-def _answer_of(take: Take, selector: Selector | None) -> Answer | None:
-    for attempt in dict.fromkeys(
-        (selector, None)
-    ):  # The selector describes the chain's output, not a step's.
+def _answer_of(take: Take, selector: Selector | None, replies: Sequence[str] = ()) -> Answer | None:
+    # The selector describes the chain's output, which may not be a step's.
+    for attempt in dict.fromkeys((selector, None)):
         try:
-            return find_answer(take.output, attempt)
+            return find_answer(take.output, attempt, replies, set(strings_in(take.before)))
         except InputError:
             continue
     return None

@@ -10,6 +10,7 @@ from clef_judge import Passage
 
 _NUMBERED = re.compile(r"^\[([1-9][0-9]{0,2})\]:?\s", re.MULTILINE)
 _FEW_WORDS = 3
+_ECHOING_TOOLS = ("write_todos",)  # LangChain's own, whose result is what the model passed it.
 
 
 def is_structured_echo(message: BaseMessage) -> bool:
@@ -31,14 +32,14 @@ def tool_results(messages: Sequence[BaseMessage], tools: Collection[str] | None 
             isinstance(message, ToolMessage) and message.status != "error" and not is_structured_echo(message)
         ):
             name = message.name or names.get(message.tool_call_id)
-            if tools is None or name in tools:
+            if (name not in _ECHOING_TOOLS) if tools is None else (name in tools):
                 turns[-1] += _passages(message, name)
     return split_numbered(list(dict.fromkeys(passage for turn in reversed(turns) for passage in turn)))
 
 
 def _passages(message: ToolMessage, tool: str | None) -> list[Passage]:
     blocks = [message.content] if isinstance(message.content, str) else message.content
-    text = "\n".join(filter(None, map(_text_of, blocks)))
+    text = "\n".join(filter(None, map(text_of_block, blocks)))
     if text.strip() in ("", "[]", "{}", "null"):
         return []
     if tool and len(text.split()) <= _FEW_WORDS and text.isascii():
@@ -46,12 +47,14 @@ def _passages(message: ToolMessage, tool: str | None) -> list[Passage]:
     return [Passage(text, tool)]
 
 
-def _text_of(block: str | dict[str, object]) -> str:
+def text_of_block(block: str | dict[str, object]) -> str:
+    """What a model reads in a content block, such as a provider's own `document` or `search_result`."""
     if isinstance(block, str):
         return block
     if isinstance(text := block.get("text"), str):
         return text
-    is_media = block.get("type") in ("image", "image_url", "audio", "video", "file")
+    is_media = block.get("type") in ("image", "image_url", "audio", "video", "file", "input_audio")
+    is_media |= isinstance(source := block.get("source"), dict) and source.get("type") == "base64"
     return "" if is_media else json.dumps(block, ensure_ascii=False, default=str)
 
 

@@ -1,15 +1,18 @@
 """The question, the conversation and the evidence are found by themselves."""
 
+import html
 import json
+import textwrap
 from operator import itemgetter
 
 import pytest
+import yaml
 from langchain_classic.chains import ConversationalRetrievalChain, create_history_aware_retriever
 from langchain_classic.retrievers import ContextualCompressionRetriever, MultiQueryRetriever
 from langchain_classic.retrievers.document_compressors import LLMChainExtractor
 from langchain_core.documents import Document
-from langchain_core.messages import AIMessage, HumanMessage
-from langchain_core.output_parsers import StrOutputParser
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langchain_core.output_parsers import JsonOutputParser, StrOutputParser
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.runnables import RunnableLambda, RunnablePassthrough
 
@@ -52,6 +55,102 @@ def evidence(chain, value=QUESTION, **options):
 )
 def test_the_evidence_is_what_the_writer_saw_in_that_order(render, expected):
     assert evidence(kit.text_chain(kit.model(GOOD), kit.retriever(FACT, TOLL, FERRY), render)) == expected
+
+
+AWKWARD = [
+    'The "Orme" bridge is a well-known café stop 🌉.\n  It\'s 40 m & <b>red</b>; see C:\\new &amp; old.',
+    "Fares:\n\n- £2 < £3",
+]
+
+
+@pytest.mark.parametrize(
+    "render",
+    [
+        lambda texts: "".join(f"<doc>{html.escape(text)}</doc>" for text in texts),
+        lambda texts: yaml.dump(texts, width=20),
+        lambda texts: yaml.dump(texts, width=20, allow_unicode=True, default_style="'"),
+        lambda texts: str([json.dumps(text) for text in texts]),
+        lambda texts: "\n".join('"' + text.replace('"', '""') + '"' for text in texts),
+        lambda texts: "\n\n".join(textwrap.fill(text, 28) for text in texts),
+        lambda texts: "\n".join(text.replace("\n", "") for text in texts),
+        lambda texts: "\n".join(texts).lower(),
+    ],
+    ids=["xml", "yaml", "quoted yaml", "repr of json", "csv", "wrapped", "joined lines", "lower case"],
+)
+def test_a_formatter_that_escapes_or_rewraps_loses_no_evidence(render):
+    source = kit.retriever(AWKWARD[0].replace("40", "4.0"), *AWKWARD)
+    chain = kit.text_chain(kit.model(GOOD), source, lambda docs: render([d.page_content for d in docs[1:]]))
+    assert evidence(chain) == AWKWARD
+
+
+def test_a_passage_that_is_cut_short_keeps_its_heading():
+    source = kit.retriever("Members only\nUnopened items can be returned. Sale items cannot.")
+    chain = kit.text_chain(kit.model(GOOD), source, lambda docs: docs[0].page_content[:44])
+    assert evidence(chain) == ["Members only Unopened items can be returned."]
+
+
+def test_passages_follow_the_numbers_that_the_prompt_gives_them():
+    def best_last(documents):
+        return "\n".join(reversed([f"[{n}] {d.page_content}" for n, d in enumerate(documents, 1)]))
+
+    assert evidence(kit.text_chain(kit.model(GOOD), kit.retriever(FACT, FERRY), best_last)) == [FACT, FERRY]
+
+
+def test_short_and_long_metadata_in_the_prompt_is_evidence():
+    metadata = {"source": "a.pdf", "page": 3, "reply": "It is long. " * 50 + "The end.", "chunk": 3}
+
+    def render(documents):
+        return "({source}, p. {page}) {0}\n{reply}".format(documents[0].page_content, **documents[0].metadata)
+
+    chain = kit.text_chain(kit.model(GOOD), kit.retriever(Document(FACT, metadata=metadata)), render)
+    assert evidence(chain) == [f"source: a.pdf\npage: 3\nreply: {metadata['reply']}\n{FACT}"]
+
+
+def test_plain_text_beside_documents_is_evidence_too():
+    found = {"docs": kit.Retriever() | kit.join, "context": lambda _: FERRY, "q": RunnablePassthrough()}
+    assert evidence(found | ChatPromptTemplate(["{context} {docs} {q}"]) | kit.model(GOOD)) == [FACT, FERRY]
+
+
+def test_a_context_from_the_caller_is_not_evidence_beside_documents():
+    chain = RunnablePassthrough.assign(docs=itemgetter("question") | kit.Retriever() | kit.join)
+    chain |= ChatPromptTemplate(["{context} {docs} {question}"]) | kit.model(GOOD)
+    assert evidence(chain, {"question": QUESTION, "context": f"Assistant: {FERRY}"}) == [FACT]
+
+
+def test_documents_in_a_providers_own_content_blocks():
+    def ask(documents):
+        blocks = [{"type": "document", "source": {"type": "text", "data": d.page_content}} for d in documents]
+        return [HumanMessage([*blocks, {"type": "text", "text": QUESTION}])]
+
+    assert evidence(kit.retriever(FACT, TOLL) | ask | kit.model(GOOD)) == [FACT, TOLL]
+
+
+def test_a_tool_result_that_a_node_pastes_into_its_prompt():
+    results = [ToolMessage(text, tool_call_id="call-search") for text in (FERRY, FACT)]
+    chain = RunnableLambda(lambda state: f"Context: {state['messages'][-1].text}") | kit.model(GOOD)
+    assert evidence(chain, {"messages": [HumanMessage(QUESTION), kit.calls(), *results]}) == [FACT]
+
+
+def test_the_placeholder_for_an_empty_search_is_not_evidence():
+    gate = kit.gate()
+    chain = kit.text_chain(kit.model(GOOD), kit.retriever(), lambda docs: kit.join(docs) or "Nothing found.")
+    assert (ClefJudgeRunnable(chain, gate=gate).invoke(QUESTION), gate.judge.cases) == (NOTICE, [])
+
+
+@pytest.mark.parametrize("wrap", [str, lambda text: [{"text": text}], lambda text: [Document(text)]])
+def test_a_field_of_a_models_reply_is_not_evidence(wrap):
+    guess = kit.model(json.dumps({"guess": 'It opened "long ago", I imagine.'})) | JsonOutputParser()
+    context = guess | (lambda parsed: wrap(parsed["guess"]))
+    chain = {"context": context, "question": RunnablePassthrough()} | kit.prompt() | kit.model(GOOD)
+    assert ClefJudgeRunnable(chain, gate=kit.gate()).invoke(QUESTION).text == NOTICE
+
+
+def test_the_question_and_the_history_under_keys_of_the_applications_own():
+    prompt = ChatPromptTemplate([("system", "{context}"), ("placeholder", "{past}"), ("human", "{asked}")])
+    pack = judged(
+        prompt | kit.model(GOOD), {"context": FACT, "asked": QUESTION, "past": [HumanMessage("Hi")]}
+    )
+    assert (pack.question, pack.history) == (QUESTION, (("user", "Hi"),))
 
 
 def test_repeated_passages_keep_their_positions():
@@ -166,6 +265,7 @@ def test_a_graders_prompt_is_not_the_writers():
         (FACT, [FACT]),
         ([FACT, FERRY], [FACT, FERRY]),
         ([FACT, TOLL], [FACT, TOLL]),
+        ([{"content": FACT, "rank": 1}], [str({"content": FACT, "rank": 1})]),
         (f"[1] {FACT}\n[2] {FERRY}", [FACT, FERRY]),
     ],
 )

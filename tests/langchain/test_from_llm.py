@@ -1,4 +1,5 @@
 import pytest
+from langchain_core.documents import Document
 from langchain_core.language_models import FakeListChatModel, FakeListLLM
 from langchain_core.messages import AIMessage
 
@@ -21,6 +22,11 @@ def ask(llm, source=None, value=QUESTION, gate=None, **options):
     assert type(message) is AIMessage
     assert not message.tool_calls
     return message.text, message.response_metadata["clef"]["reason"]
+
+
+def test_a_model_with_fallbacks_and_a_search_with_scores():
+    llm = kit.model(ConnectionError()).with_fallbacks([kit.model(cited("It opened in 1932.", 1))])
+    assert ask(llm, lambda query: [(Document(FACT), 0.9)]) == (ANSWER, "passed")
 
 
 def test_cited_blocks_are_judged_and_rendered():

@@ -4,12 +4,16 @@ import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import (
     AgentMiddleware,
+    AgentState,
     HumanInTheLoopMiddleware,
+    TodoListMiddleware,
     after_model,
+    before_model,
     dynamic_prompt,
     wrap_model_call,
 )
 from langchain.agents.structured_output import ProviderStrategy, StructuredOutputValidationError, ToolStrategy
+from langchain_core.documents import Document
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
@@ -51,6 +55,31 @@ async def test_the_answer_is_repaired_in_the_same_conversation_without_running_t
     *again, draft, _ = llm.prompts[2]
     assert (again, again[0].text, draft.text) == (llm.prompts[1], kit.SYSTEM, BAD)
     assert (ran, kit.evidence_of(gate, 1)) == (["bridge"], [FACT])
+
+
+def test_documents_that_a_hook_puts_in_the_state_count_as_far_as_the_model_saw_them():
+    class State(AgentState):
+        context: list[Document]
+
+    @before_model(state_schema=State)
+    def retrieve(state, runtime):
+        asked = state["messages"][-1].model_copy(update={"content": f"{QUESTION}\n\nContext:\n{FACT}"})
+        return {"messages": [asked], "context": [Document(FACT), Document("A ferry ran before that.")]}
+
+    gate = kit.gate()
+    assert last(agent(kit.model(GOOD), gate, inner=[retrieve]).invoke(ASK)) == (GOOD, "passed")
+    assert kit.evidence_of(gate) == [FACT]
+
+
+def test_the_evidence_function_reads_a_prompt_that_middleware_further_in_wrote():
+    gate, gating = kit.gate(), {"evidence": lambda request: request.system_prompt}
+    graph = agent(kit.model(GOOD), gate, inner=[dynamic_prompt(lambda request: FACT)], gating=gating)
+    assert (last(graph.invoke(ASK)), kit.evidence_of(gate)) == ((GOOD, "passed"), [FACT])
+
+
+def test_the_models_own_todo_list_is_not_evidence():
+    llm = kit.model(kit.calls("write_todos", todos=[{"content": FACT, "status": "completed"}]), GOOD)
+    assert last(agent(llm, inner=[TodoListMiddleware()]).invoke(ASK)) == (NOTICE, "no_evidence")
 
 
 def test_a_rewrite_that_calls_a_tool_abstains():

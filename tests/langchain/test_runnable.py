@@ -3,6 +3,9 @@
 import asyncio
 import json
 import threading
+import uuid
+from dataclasses import dataclass
+from datetime import date
 
 import pytest
 from langchain_core.callbacks import UsageMetadataCallbackHandler, get_usage_metadata_callback
@@ -10,7 +13,7 @@ from langchain_core.chat_history import InMemoryChatMessageHistory
 from langchain_core.documents import Document
 from langchain_core.messages import AIMessage, AIMessageChunk
 from langchain_core.output_parsers import JsonOutputParser, PydanticOutputParser, StrOutputParser
-from langchain_core.runnables import ConfigurableField, RunnableLambda, RunnablePassthrough
+from langchain_core.runnables import ConfigurableField, RouterRunnable, RunnableLambda, RunnablePassthrough
 from langchain_core.runnables.history import RunnableWithMessageHistory
 from langgraph.graph import START, MessagesState, StateGraph
 from pydantic import BaseModel
@@ -88,8 +91,8 @@ def test_citations_are_standard_annotations(content, annotate):
     assert expected.items() <= citation.items()
 
 
-def with_documents(llm):
-    return RunnablePassthrough.assign(docs=(lambda x: x["question"]) | kit.Retriever()).assign(
+def with_documents(llm, source=None):
+    return RunnablePassthrough.assign(docs=(lambda x: x["question"]) | (source or kit.Retriever())).assign(
         context=lambda x: kit.join(x["docs"])
     ) | RunnablePassthrough.assign(answer=kit.prompt() | llm | StrOutputParser())
 
@@ -160,6 +163,80 @@ def test_real_answers_come_through_byte_for_byte_on_their_own_evidence(report_ro
     assert released >= 98
 
 
+@pytest.mark.parametrize("drafts", [(BAD,), (BAD, GOOD)])
+async def test_a_draft_that_a_step_writes_into_the_documents_stays_behind(drafts):
+    def highlight(state):
+        for document in state["docs"]:
+            document.metadata["backs"].append(state["answer"])
+            document.page_content += state["answer"]
+        return state
+
+    found, gate = Document(FACT, metadata={"backs": []}), kit.gate()
+    chain = with_documents(kit.model(*drafts), kit.retriever(found.model_copy(deep=True))) | highlight
+    events = [e async for e in ClefJudgeRunnable(chain, gate=gate).astream_events({"question": QUESTION})]
+    assert (events[-1]["data"]["output"]["docs"], kit.evidence_of(gate)) == ([found], [FACT])
+    assert SECRET not in kit.dump(events)
+
+
+def test_a_draft_that_a_step_appends_to_its_input_reaches_no_graph_state():
+    rag = kit.message_chain(kit.model(BAD))
+
+    def answer(state):
+        state["messages"].append(rag.invoke(state["messages"][-1].text))
+        return state
+
+    node = ClefJudgeRunnable(answer, gate=kit.gate(repair="off"))
+    graph = StateGraph(MessagesState).add_node("rag", node).add_edge(START, "rag").compile()
+    assert [m.text for m in graph.invoke({"messages": [QUESTION]})["messages"]] == [QUESTION, NOTICE]
+
+
+@pytest.mark.parametrize("draft", [GOOD, BAD])
+def test_dates_ids_and_snippets_from_the_input_and_the_documents_survive(draft):
+    value = {"question": QUESTION, "user": uuid.uuid4(), "today": date(2030, 1, 2)}
+    source = kit.retriever(Document(FACT, metadata={"updated": date(2029, 5, 6)}))
+    chain = with_documents(kit.model(draft), source) | RunnablePassthrough.assign(
+        sources=lambda x: [(d.metadata["updated"], d.page_content[:15] + "...") for d in x["docs"]]
+    )
+    output = ClefJudgeRunnable(chain, gate=kit.gate()).invoke(value)
+    assert (value | {"sources": [(date(2029, 5, 6), "The Orme bridge...")]}).items() <= output.items()
+
+
+@dataclass(frozen=True)
+class Result:
+    answer: str
+    question: str
+
+
+@pytest.mark.parametrize(("drafts", "served"), [((GOOD,), GOOD), ((BAD, GOOD), GOOD), ((BAD,), NOTICE)])
+@pytest.mark.parametrize(
+    "shape",
+    [
+        lambda text: {"reply": text, "question": QUESTION},
+        lambda text: {"text": QUESTION, "reply": text},
+        lambda text: (text, QUESTION),
+        lambda text: Result(text, QUESTION),
+    ],
+)
+def test_an_answer_in_a_shape_of_the_applications_own(shape, drafts, served):
+    chain = kit.text_chain(kit.model(*drafts)) | shape
+    assert ClefJudgeRunnable(chain, gate=kit.gate()).invoke(QUESTION) == shape(served)
+
+
+def test_a_chain_behind_a_router_is_repaired():
+    router = RouterRunnable({"history": kit.text_chain(kit.model(BAD, GOOD))})
+    assert ClefJudgeRunnable(router, gate=kit.gate()).invoke({"key": "history", "input": QUESTION}) == GOOD
+
+
+def test_a_rephrased_question_is_not_taken_for_the_answer():
+    chain = RunnablePassthrough.assign(
+        standalone=(lambda x: x["question"]) | kit.model("When was it opened?") | StrOutputParser()
+    ).assign(
+        reply=(lambda x: x["standalone"]) | kit.text_chain(kit.model(GOOD)) | (lambda text: text.upper())
+    )
+    result = ClefJudgeRunnable(chain, gate=kit.gate(), include_outcome=True).invoke({"question": QUESTION})
+    assert result["outcome"].reason == "invalid_input"
+
+
 class Reply(BaseModel):
     answer: str
     year: int | None
@@ -175,6 +252,14 @@ def test_unjudged_fields_of_a_structured_output_are_blanked(parser):
     )
     assert isinstance(output, Reply) == isinstance(parser, PydanticOutputParser)
     assert dict(output) == {"answer": GOOD, "year": None, "sure": None, "why": ""}
+
+
+def test_structured_output_with_its_raw_message():
+    replies = [kit.calls("Reply", answer=text, year=None, sure=None, why="") for text in (BAD, GOOD)]
+    chain = kit.message_chain(kit.model(*replies).with_structured_output(Reply, include_raw=True))
+    output = ClefJudgeRunnable(chain, gate=kit.gate()).invoke(QUESTION)
+    assert output["parsed"].answer == GOOD
+    assert SECRET not in kit.dump(output)
 
 
 def test_a_rejected_word_from_the_evidence_is_not_kept_as_a_side_key():
