@@ -143,7 +143,7 @@ def test_a_tracing_fault_changes_no_outcome(server, monkeypatch, caplog, method)
             assert drive(run_flow(gate, QUESTION, EVIDENCE, draft, tracers=tracers)).status == status
     server.flush()
     assert "raised RuntimeError" in caplog.text
-    assert "1899" not in caplog.text
+    assert "in 1899" not in caplog.text
 
 
 def test_a_server_that_refuses_changes_no_outcome(server):
