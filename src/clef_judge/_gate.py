@@ -1,27 +1,23 @@
 """The gate that users build and share."""
 
-import asyncio
-import inspect
 import logging
 import os
-import random
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextvars import copy_context
+from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal
 
 from clef_judge._budget import Budget
 from clef_judge._draft import DraftLike, read_draft
-from clef_judge._errors import ClefError, ConfigError, InputError, Reason, StoreError
+from clef_judge._errors import ClefError, ConfigError
 from clef_judge._evidence import Evidence, Facts, History, Pack, freeze
 from clef_judge._fingerprint import fingerprint
-from clef_judge._flow import Flow, Step, adrive, drive
+from clef_judge._flow import Flow, adrive, drive
 from clef_judge._judge import Judge
 from clef_judge._observer import Observer
-from clef_judge._outcome import Outcome, Status
+from clef_judge._observing import observe
+from clef_judge._outcome import Outcome
 from clef_judge._policy import Policy
-from clef_judge._prompts import Prompt
 from clef_judge._run import Progress, Run, WriterFlow
 from clef_judge._settings import (
     RELEASE_CHOICES,
@@ -35,13 +31,12 @@ from clef_judge._settings import (
 )
 from clef_judge._trace import Tracer
 from clef_judge._verdict import Verdict
+from clef_judge._writer import Writer, as_flow
 
 if TYPE_CHECKING:
     from clef_judge.store import Store
 
 logger = logging.getLogger("clef_judge")
-
-Writer: TypeAlias = Callable[[Prompt], DraftLike | Awaitable[DraftLike]]
 
 _EXPIRY_WARNING = 7 * 86_400
 
@@ -202,7 +197,7 @@ class Gate:
         `writer` turns a prompt into a draft. It writes the rewrite, and the first draft if `draft` is `None`.
         Bad input and technical failures give status `error`.
         """
-        return drive(run_flow(self, question, evidence, draft, _as_flow(writer), history, facts))
+        return drive(run_flow(self, question, evidence, draft, as_flow(writer), history, facts))
 
     async def arun(
         self,
@@ -215,7 +210,7 @@ class Gate:
         facts: Facts | None = None,
     ) -> Outcome:
         """`run`, without blocking the event loop. `writer` may be async."""
-        return await adrive(run_flow(self, question, evidence, draft, _as_flow(writer), history, facts))
+        return await adrive(run_flow(self, question, evidence, draft, as_flow(writer), history, facts))
 
     def __repr__(self) -> str:
         return f"Gate({self.judge!r}, release={self.mode!r}, repair={self.repair!r})"
@@ -231,28 +226,6 @@ class Gate:
                 "From %s the policy is expired and answers are withheld. Run `clef-judge qualify` again.",
                 policy.expires_at,
             )
-
-
-def _as_flow(writer: Writer | None) -> WriterFlow | None:
-    if writer is None:
-        return None
-
-    def flow(prompt: Prompt) -> Flow[DraftLike]:
-        def call() -> Any:
-            if inspect.iscoroutine(written := writer(prompt)):
-                written.close()
-                raise InputError("An async writer needs `await gate.arun(...)`.")
-            return written
-
-        async def acall() -> Any:
-            is_async = inspect.iscoroutinefunction(writer)
-            written = writer(prompt) if is_async else await asyncio.to_thread(writer, prompt)
-            return await written if inspect.isawaitable(written) else written
-
-        written: DraftLike | None = yield Step(call, acall)
-        return "" if written is None else written
-
-    return flow
 
 
 def require_release(gate: Gate) -> None:
@@ -315,7 +288,7 @@ def run_flow(
             outcome = yield from run.decide(pack, draft, writer)
         else:
             draft = draft if draft is not None else (yield from run.first_draft(pack, writer))
-            return _observe(observer, run, draft if isinstance(draft, str) else read_draft(draft, pack).text)
+            return observe(observer, run, draft if isinstance(draft, str) else read_draft(draft, pack).text)
     except ClefError as failure:
         error = failure
     if error is not None:
@@ -332,7 +305,7 @@ def fail_flow(
 
 def _fail(observer: Observer | None, run: Run, error: ClefError, draft: DraftLike | None) -> Flow[Outcome]:
     if observer is not None and isinstance(draft, str):
-        return _observe(observer, run, draft, error)
+        return observe(observer, run, draft, error)
     return (yield from run.conclude(run.failure(error), error))
 
 
@@ -342,30 +315,3 @@ def _freeze(
     with run.stage("freeze") as outputs:
         outputs["pack"] = run.pack = freeze(question, evidence, history, facts)
     return run.pack
-
-
-def _observe(observer: Observer, run: Run, answer: str, error: ClefError | None = None) -> Outcome:
-    """Serve `answer` now, and judge it in the background."""
-    outcome = Outcome(Status.OBSERVED, Reason.OBSERVED, answer, run.id, answer)
-
-    def judge_and_record() -> Flow[None]:
-        failure = error
-        run.restart_clock()
-        try:
-            if failure is None and run.pack is not None:
-                yield from run.review(run.pack, answer)
-        except ClefError as caught:
-            failure = caught
-        if failure:
-            logger.error("Observed run %s was not judged (%s): %s", run.id, failure.reason.value, failure)
-        try:
-            yield from run.save(outcome, failure)
-        except StoreError as caught:
-            logger.error("Observed run %s was not recorded: %s", run.id, caught)
-        run.report(outcome, failure)
-
-    if random.random() < run.settings.sample_rate:
-        context = copy_context()
-        observer.submit(lambda: context.run(drive, judge_and_record()))
-    run.notify(outcome)
-    return outcome
