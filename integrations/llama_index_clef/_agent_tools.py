@@ -88,7 +88,7 @@ class _WatchedCall:
             if (rest := without_generated(output.content, capture)) is None:
                 return _as_data(output, exchange.question)
             data = [Passage(rest, output.tool_name)] if rest else []
-        if answers and all(_passed_on_gated(answer, output) for answer in answers):
+        if answers and _passes_on_gated(output.content, answers, capture):
             released = [answer.response for answer in answers if _was_answered(answer.response)]
             return _sourced(
                 output, _merged(sources_of(each, capture).passages for each in released), CITATIONS
@@ -168,11 +168,16 @@ def _was_answered(response: AnyResponse) -> bool:
     return bool((response.metadata or {}).get("clef", {}).get("answer"))
 
 
-def _passed_on_gated(answer: Answer, output: ToolOutput) -> bool:
-    """Whether the tool hands on an answer that a gate has already decided, so that none need do it again."""
-    outcome = (answer.response.metadata or {}).get("clef", {})
-    decided = isinstance(answer.engine, ClefQueryEngine) and outcome.get("status") not in (None, "observed")
-    return decided and str(answer.response) in output.content
+def _passes_on_gated(content: str, answers: list[Answer], capture: Capture) -> bool:
+    """Whether all that was written in `content` is answers that a gate has already decided."""
+    for _, engine, response in answers:
+        status = (response.metadata or {}).get("clef", {}).get("status")
+        decided = isinstance(engine, ClefQueryEngine) and status not in (None, "observed")
+        if not decided or str(response) not in content:
+            return False
+    for answer in answers:
+        content = content.replace(str(answer.response), "")
+    return without_generated(content, capture) is None
 
 
 def _merged(packs: Iterable[list[Passage]]) -> list[Passage]:

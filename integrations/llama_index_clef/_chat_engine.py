@@ -40,6 +40,7 @@ class ClefChatEngine(BaseChatEngine):
 
     A reply is judged with its conversation, and one that claims nothing, such as a greeting, is let through.
     The outcome is in `reply.metadata["clef"]`. A stream starts once the whole reply has passed.
+    Further keyword arguments of a chat method, such as `prev_chunks=`, go to the engine.
 
     Args:
         chat_engine: A context, condense-plus-context or condense-question engine. Its memory is used.
@@ -60,22 +61,28 @@ class ClefChatEngine(BaseChatEngine):
         self._guard = Guard.around(chat_engine, gate, llm, facts)
         self.callback_manager = chat_engine.callback_manager
 
-    def chat(self, message: str, chat_history: list[ChatMessage] | None = None) -> AgentChatResponse:
-        reply: AgentChatResponse = drive(self._turn("chat", message, chat_history))
+    def chat(
+        self, message: str, chat_history: list[ChatMessage] | None = None, **options: Any
+    ) -> AgentChatResponse:
+        reply: AgentChatResponse = drive(self._turn("chat", message, chat_history, options))
         return reply
 
-    async def achat(self, message: str, chat_history: list[ChatMessage] | None = None) -> AgentChatResponse:
-        reply: AgentChatResponse = await adrive(self._turn("chat", message, chat_history))
+    async def achat(
+        self, message: str, chat_history: list[ChatMessage] | None = None, **options: Any
+    ) -> AgentChatResponse:
+        reply: AgentChatResponse = await adrive(self._turn("chat", message, chat_history, options))
         return reply
 
-    def stream_chat(self, message: str, chat_history: list[ChatMessage] | None = None) -> GatedChatStream:
-        reply: GatedChatStream = drive(self._turn("stream_chat", message, chat_history))
+    def stream_chat(
+        self, message: str, chat_history: list[ChatMessage] | None = None, **options: Any
+    ) -> GatedChatStream:
+        reply: GatedChatStream = drive(self._turn("stream_chat", message, chat_history, options))
         return reply
 
     async def astream_chat(
-        self, message: str, chat_history: list[ChatMessage] | None = None
+        self, message: str, chat_history: list[ChatMessage] | None = None, **options: Any
     ) -> GatedChatStream:
-        reply: GatedChatStream = await adrive(self._turn("stream_chat", message, chat_history))
+        reply: GatedChatStream = await adrive(self._turn("stream_chat", message, chat_history, options))
         return reply
 
     def reset(self) -> None:
@@ -85,7 +92,9 @@ class ClefChatEngine(BaseChatEngine):
     def chat_history(self) -> list[ChatMessage]:
         return self._chat_engine.chat_history
 
-    def _turn(self, method: _Method, message: str, given: list[ChatMessage] | None) -> Flow[Any]:
+    def _turn(
+        self, method: _Method, message: str, given: list[ChatMessage] | None, options: dict[str, Any]
+    ) -> Flow[Any]:
         guard, memory = self._guard, self._chat_engine._memory
         # These engines store a draft before they return it, so the turn runs on a copy that cannot.
         engine: Any = copy.copy(self._chat_engine)
@@ -93,9 +102,8 @@ class ClefChatEngine(BaseChatEngine):
         earlier = list(given or ())
         with traced("ClefChatEngine", question=message) as tracers:
             exchange = guard.begin(message, tracers)
-            reply = yield from guard.draft(
-                exchange, _ask(engine, method if guard.observes else "chat", message, given)
-            )
+            asking = _ask(engine, method if guard.observes else "chat", message, given, **options)
+            reply = yield from guard.draft(exchange, asking)
             exchange.history = history_of(earlier if turn.read is None else turn.read)
             drafted = _as_response(reply)
             if guard.observes:
@@ -108,7 +116,7 @@ class ClefChatEngine(BaseChatEngine):
         text = str(served)
         said = [ChatMessage(role="user", content=message), ChatMessage(role="assistant", content=text)]
         yield Step(lambda: memory.put_messages(said), lambda: memory.aput_messages(said))
-        sources = [_as_source(source, served) for source in reply.sources[:1]]
+        sources = [_as_source(source, message, served) for source in reply.sources[:1]]
         if method == "chat":
             return AgentChatResponse(text, sources, served.source_nodes, metadata=served.metadata)
         return GatedChatStream(
@@ -122,10 +130,10 @@ class ClefChatEngine(BaseChatEngine):
         )
 
 
-def _ask(engine: Any, method: _Method, message: str, history: list[ChatMessage] | None) -> Flow[_Reply]:
+def _ask(engine: Any, method: _Method, *args: Any, **options: Any) -> Flow[_Reply]:
     reply: _Reply = yield Step(
-        lambda: getattr(engine, method)(message, history),
-        lambda: getattr(engine, f"a{method}")(message, history),
+        lambda: getattr(engine, method)(*args, **options),
+        lambda: getattr(engine, f"a{method}")(*args, **options),
     )
     return reply
 
@@ -142,7 +150,8 @@ def _as_response(reply: _Reply) -> AnyResponse:
     return Response(reply.response, inner.source_nodes, reply.metadata)
 
 
-def _as_source(original: ToolOutput, served: AnyResponse) -> ToolOutput:
+def _as_source(original: ToolOutput, message: str, served: AnyResponse) -> ToolOutput:
     """The engine's record of its retrieval or query, rebuilt from what is served."""
     output = served if isinstance(original.raw_output, AnyResponse) else served.source_nodes
-    return ToolOutput(original.tool_name, str(output), raw_input=original.raw_input, raw_output=output)
+    asked = dict.fromkeys(original.raw_input, message)  # Not the condensed question, which an LLM wrote.
+    return ToolOutput(original.tool_name, str(output), raw_input=asked, raw_output=output)

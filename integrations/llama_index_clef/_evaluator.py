@@ -8,6 +8,7 @@ from llama_index.core.base.response.schema import (
     PydanticResponse,
     Response,
 )
+from llama_index.core.chat_engine.types import AgentChatResponse, StreamingAgentChatResponse
 from llama_index.core.evaluation.base import BaseEvaluator, EvaluationResult
 from llama_index.core.llms import LLM
 from llama_index.core.prompts.mixin import PromptDictType
@@ -19,6 +20,8 @@ from llama_index_clef._guard import FactsSource, Guard, fixed_facts, resolve_fac
 from llama_index_clef._responses import AnyResponse, Stream, as_stream, draft_of, drain, text_of
 from llama_index_clef._sources import sources_of
 from llama_index_clef._spans import traced
+
+_ChatReply = AgentChatResponse | StreamingAgentChatResponse
 
 
 class ClefEvaluator(BaseEvaluator):
@@ -64,13 +67,13 @@ class ClefEvaluator(BaseEvaluator):
         return await adrive(self._evaluate(query, response, contexts, **kwargs))
 
     def evaluate_response(
-        self, query: str | None = None, response: AnyResponse | None = None, **kwargs: Any
+        self, query: str | None = None, response: AnyResponse | _ChatReply | None = None, **kwargs: Any
     ) -> EvaluationResult:
         """Judge `response` against its nodes as the LLM saw them. A stream can still be read afterwards."""
         return drive(self._evaluate_response(query, response, **kwargs))
 
     async def aevaluate_response(
-        self, query: str | None = None, response: AnyResponse | None = None, **kwargs: Any
+        self, query: str | None = None, response: AnyResponse | _ChatReply | None = None, **kwargs: Any
     ) -> EvaluationResult:
         """`evaluate_response`, without blocking the event loop."""
         return await adrive(self._evaluate_response(query, response, **kwargs))
@@ -92,6 +95,10 @@ class ClefEvaluator(BaseEvaluator):
     def _evaluate_response(
         self, query: str | None, response: object, **options: Any
     ) -> Flow[EvaluationResult]:
+        if isinstance(response, StreamingAgentChatResponse) and not response.response:
+            return _invalid(query, InputError("The chat stream is empty or has not ended. Read it first."))
+        if isinstance(response, _ChatReply):
+            response = _of_chat(response)
         if not isinstance(response, AnyResponse):
             return _invalid(query, InputError(f"response must be a Response, not {type(response).__name__}."))
         try:
@@ -152,6 +159,13 @@ class ClefEvaluator(BaseEvaluator):
         if isinstance(response, Stream):
             return as_stream(served, asynchronous=isinstance(response, AsyncStreamingResponse))
         return served
+
+
+def _of_chat(reply: _ChatReply) -> Response:
+    # A reply that streams a query engine's answer asynchronously has its nodes only in that answer.
+    answers = [source.raw_output for source in reply.sources if isinstance(source.raw_output, AnyResponse)]
+    nodes = reply.source_nodes or [node for answer in answers for node in answer.source_nodes]
+    return Response(reply.response, nodes, getattr(reply, "metadata", None))
 
 
 def _feedback(verdict: Verdict) -> str:

@@ -1,5 +1,9 @@
 """The gate around a query engine."""
 
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
 from llama_index.core.base.base_query_engine import BaseQueryEngine
 from llama_index.core.base.response.schema import AsyncStreamingResponse
 from llama_index.core.llms import LLM
@@ -61,17 +65,44 @@ class ClefQueryEngine(BaseQueryEngine):
     def retrieve(self, query_bundle: QueryBundle) -> list[NodeWithScore]:
         return self._query_engine.retrieve(query_bundle)
 
+    async def aretrieve(self, query_bundle: QueryBundle) -> list[NodeWithScore]:
+        engine: Any = self._query_engine  # The base class does not declare it.
+        nodes: list[NodeWithScore] = await engine.aretrieve(query_bundle)
+        return nodes
+
+    def synthesize(
+        self,
+        query_bundle: QueryBundle,
+        nodes: list[NodeWithScore],
+        additional_source_nodes: Sequence[NodeWithScore] | None = None,
+    ) -> AnyResponse:
+        """The engine's answer from `nodes`, gated like that of `query`."""
+        ask = partial(self._query_engine.synthesize, query_bundle, nodes, additional_source_nodes)
+        return drive(self._answer(query_bundle, ask, asynchronous=False))
+
+    async def asynthesize(
+        self,
+        query_bundle: QueryBundle,
+        nodes: list[NodeWithScore],
+        additional_source_nodes: Sequence[NodeWithScore] | None = None,
+    ) -> AnyResponse:
+        """`synthesize`, without blocking the event loop."""
+        ask = partial(self._query_engine.asynthesize, query_bundle, nodes, additional_source_nodes)
+        return await adrive(self._answer(query_bundle, ask, asynchronous=True))
+
     def _query(self, query_bundle: QueryBundle) -> AnyResponse:
-        return drive(self._answer(query_bundle, asynchronous=False))
+        ask = partial(self._query_engine.query, query_bundle)
+        return drive(self._answer(query_bundle, ask, asynchronous=False))
 
     async def _aquery(self, query_bundle: QueryBundle) -> AnyResponse:
-        return await adrive(self._answer(query_bundle, asynchronous=True))
+        ask = partial(self._query_engine.aquery, query_bundle)
+        return await adrive(self._answer(query_bundle, ask, asynchronous=True))
 
-    def _answer(self, query: QueryBundle, *, asynchronous: bool) -> Flow[AnyResponse]:
+    def _answer(self, query: QueryBundle, ask: Callable[[], Any], *, asynchronous: bool) -> Flow[AnyResponse]:
         guard = self._guard
         with traced("ClefQueryEngine", question=query.query_str) as tracers:
             exchange = guard.begin(query.query_str, tracers)
-            drafted = yield from guard.draft(exchange, self._ask(query))
+            drafted = yield from guard.draft(exchange, self._ask(ask))
             if guard.observes:
                 served = guard.observe_response(exchange, drafted)
             else:
@@ -82,9 +113,9 @@ class ClefQueryEngine(BaseQueryEngine):
             return as_stream(served, asynchronous=isinstance(drafted, AsyncStreamingResponse))
         return as_stream(served, asynchronous=asynchronous) if self._streaming else served
 
-    def _ask(self, query: QueryBundle) -> Flow[AnyResponse]:
+    def _ask(self, ask: Callable[[], Any]) -> Flow[AnyResponse]:
         engine = self._query_engine
-        response: object = yield Step(lambda: engine.query(query), lambda: engine.aquery(query))
+        response: object = yield Step(ask, ask)
         if not isinstance(response, AnyResponse):
             raise ConfigError(f"{type(engine).__name__} returned {type(response).__name__}, not a response.")
         if not self._guard.observes:

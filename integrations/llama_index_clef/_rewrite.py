@@ -1,14 +1,19 @@
 """Ask the writer for one rewrite, as the next turn of its own conversation."""
 
+from bisect import bisect_right
+from dataclasses import replace
 from functools import partial
 
 from llama_index.core import Settings
-from llama_index.core.base.llms.types import ChatMessage
+from llama_index.core.base.llms.types import ChatMessage, TextBlock
 from llama_index.core.llms import LLM
 
 from clef_judge.adapters import DraftLike, Flow, Prompt, Step, WriterFlow, quote
 from llama_index_clef._capture import Capture, ModelCall
 from llama_index_clef._prompt_text import PromptText
+
+# For the roles and separators of the two turns that a rewrite adds.
+_TURN_TOKENS = 16
 
 
 def rewriter(capture: Capture, llm: LLM | None, *, faithful: bool) -> WriterFlow | None:
@@ -36,6 +41,7 @@ def _rewrite_on(llm: LLM, capture: Capture, prompt: Prompt) -> Flow[DraftLike]:
 
 
 def _continue(call: ModelCall, llm: LLM, prompt: Prompt) -> Flow[DraftLike]:
+    call = _with_room(call, llm, prompt)
     if isinstance(call.request, str) and llm is call.llm:
         assert llm.completion_to_prompt is not None
         turn = llm.completion_to_prompt(f"{_request(call.shown, llm, prompt)}\n\nAnswer: ")
@@ -47,6 +53,44 @@ def _continue(call: ModelCall, llm: LLM, prompt: Prompt) -> Flow[DraftLike]:
     else:
         written = yield from _chat(llm, continued(call, llm, prompt))
     return call.llm._parse_output(written)  # The draft went through this parser, which may redact.
+
+
+def _with_room(call: ModelCall, llm: LLM, prompt: Prompt) -> ModelCall:
+    """`call`, cut if need be so that the draft, the feedback and the rewrite fit the model's window.
+
+    Summarizing modes fill the window. The cut is in the middle of the longest message, where the context
+    is, so that the instructions around it stay.
+    """
+    excess = -_room(call.shown, llm, prompt)
+    # A request that was already larger shows that the model's stated window is not its real one.
+    if excess <= 0 or _tokens(call.shown) > llm.metadata.context_window:
+        return call
+    if isinstance(call.request, str):
+        return replace(call, request=_cut(call.request, excess))
+    longest = max(call.request, key=lambda message: len(message.content or ""))
+    others = [block for block in longest.blocks if not isinstance(block, TextBlock)]
+    blocks = [TextBlock(text=_cut(longest.content or "", excess)), *others]
+    shorter = longest.model_copy(update={"blocks": blocks})
+    return replace(call, request=[shorter if message is longest else message for message in call.request])
+
+
+def _cut(text: str, excess: int) -> str:
+    """`text` with `excess` tokens fewer, unless that would be most of it."""
+    size = _tokens(text)
+    if 2 * excess > size:
+        return text
+
+    def ends(length: int) -> str:
+        return f"{text[:length]} […] {text[len(text) - length :]}"
+
+    return ends(bisect_right(range(1, len(text) // 2), size - excess, key=lambda n: _tokens(ends(n))))
+
+
+def _room(shown: str, llm: LLM, prompt: Prompt) -> int:
+    """The tokens that are left in the window once the draft, the feedback and the rewrite are in it."""
+    window = llm.metadata
+    used = _tokens(f"{shown}{prompt.draft or ''}{prompt.feedback or ''}")
+    return window.context_window - max(window.num_output, 0) - used - _TURN_TOKENS
 
 
 def _chat(llm: LLM, messages: list[ChatMessage]) -> Flow[str]:
@@ -84,8 +128,7 @@ def _request(shown: str, llm: LLM, prompt: Prompt) -> str:
             missing.append(f"Source [{number}]:\n{quote(passage.text)}")
     sections = []
     if missing:
-        window = llm.metadata
-        room = window.context_window - max(window.num_output, 0) - _tokens(shown + draft + feedback)
+        room = _room(shown, llm, prompt)
         for section in missing:
             if (size := _tokens(section)) < room:
                 sections.append(section)

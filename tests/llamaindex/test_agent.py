@@ -129,6 +129,11 @@ def rephrasing(input: str) -> str:
     return ScriptedLLM(BAD).complete(str(answer)).text
 
 
+def appending(input: str) -> str:
+    answer = ClefQueryEngine(plain(ScriptedLLM(GOOD)), gate=make_gate()).query(input)
+    return f"{answer} {ScriptedLLM(BAD).complete(input)}"
+
+
 async def delegating(input: str) -> str:
     return str(await FunctionAgent(llm=ScriptedLLM(BAD)).run(user_msg=input))
 
@@ -144,6 +149,7 @@ def crashing_after_a_draft(input: str) -> str:
         (lambda input: input, QUESTION),
         (summarising, ABSTAINED),
         (rephrasing, ABSTAINED),
+        (appending, ABSTAINED),
         (delegating, ABSTAINED),
         (lambda input: plain(ScriptedLLM(BAD)).query(input), ABSTAINED),
         (lambda input: {"answer": str(plain(ScriptedLLM(BAD)).query(input))}, ABSTAINED),

@@ -18,6 +18,8 @@ from tests.llamaindex.support import (
     FixedRetriever,
     ScriptedLLM,
     ask,
+    condense_plus_context,
+    condense_question,
     context,
     everything_in,
     evidence,
@@ -129,3 +131,21 @@ def test_a_subclass_that_edits_its_reply_needs_another_repair_and_its_edit_is_ju
 def test_other_engines_are_refused():
     with pytest.raises(ConfigError, match="SimpleChatEngine"):
         ClefChatEngine(SimpleChatEngine.from_defaults(llm=ScriptedLLM(GOOD)), gate=make_gate())
+
+
+@pytest.mark.parametrize("method", CHAT_METHODS)
+async def test_earlier_chunks_are_passed_on_and_are_the_evidence(method):
+    judge = FakeJudge()
+    engine = ClefChatEngine(context(ScriptedLLM(GOOD), FixedRetriever()), gate=make_gate(judge))
+    _, tokens = await ask(engine, method, prev_chunks=FixedRetriever(FACT).nodes)
+    assert (tokens, evidence(judge)) == ([GOOD], [FACT])
+
+
+@pytest.mark.parametrize("build", [condense_plus_context, condense_question])
+def test_a_condenser_that_answers_instead_is_in_no_source(build):
+    retriever = FixedRetriever(FACT)
+    engine = ClefChatEngine(build(ScriptedLLM(GOOD, BAD, GOOD), retriever), gate=make_gate())
+    engine.chat(QUESTION)
+    reply = engine.chat("Really?")
+    assert (str(reply), retriever.queries[-1]) == (GOOD, BAD)
+    assert LIE not in everything_in(reply)

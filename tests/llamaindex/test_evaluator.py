@@ -9,12 +9,16 @@ from llama_index_clef import ClefEvaluator, ClefQueryEngine
 from tests.llamaindex.support import (
     ABSTAINED,
     BAD,
+    CHAT_ENGINES,
+    CHAT_METHODS,
     FACT,
     GOOD,
     LIE,
     QUESTION,
     FixedRetriever,
     ScriptedLLM,
+    ask,
+    context,
     everything_in,
     evidence,
     make_gate,
@@ -188,3 +192,18 @@ class TestVerifyResponse:
     def test_it_says_what_is_missing(self, gate, message):
         with pytest.raises(ConfigError, match=message):
             ClefEvaluator(gate=gate).verify_response(QUESTION, response_of(GOOD))
+
+
+@pytest.mark.parametrize("build", CHAT_ENGINES)
+@pytest.mark.parametrize("method", CHAT_METHODS)
+@pytest.mark.parametrize("draft", [GOOD, BAD])
+async def test_a_chat_reply_is_evaluated_on_its_nodes(build, method, draft):
+    reply, _ = await ask(build(ScriptedLLM(draft), FixedRetriever(FACT)), method)
+    result = evaluator().evaluate_response(QUESTION, reply)
+    assert (result.passing, result.response, result.contexts) == (draft == GOOD, draft, [FACT])
+
+
+async def test_a_chat_stream_that_has_not_ended_is_invalid():
+    reply = await context(ScriptedLLM(GOOD), FixedRetriever(FACT)).astream_chat(QUESTION)
+    assert "Read it first" in evaluator().evaluate_response(QUESTION, reply).invalid_reason
+    assert "".join([token async for token in reply.async_response_gen()]) == GOOD

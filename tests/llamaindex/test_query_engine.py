@@ -2,7 +2,7 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from llama_index.core import get_response_synthesizer
+from llama_index.core import QueryBundle, Settings, get_response_synthesizer
 from llama_index.core.base.response.schema import (
     AsyncStreamingResponse,
     PydanticResponse,
@@ -121,6 +121,16 @@ def test_the_engines_prompts_keep_their_keys():
     assert llm.prompts == [f"Cite! {FACT}"]
 
 
+@pytest.mark.parametrize(("second", "served"), [(BAD, ABSTAINED), (GOOD, GOOD)])
+async def test_retrieving_and_synthesizing_in_two_steps_is_gated(second, served):
+    judge, query = FakeJudge(reject=LIE), QueryBundle(QUESTION)
+    llm, retriever = ScriptedLLM(BAD, second, BAD, second), FixedRetriever(FACT, "It is grey.")
+    engine = ClefQueryEngine(plain(llm, retriever), gate=make_gate(judge))
+    assert str(engine.synthesize(query, engine.retrieve(query)[:1])) == served
+    assert str(await engine.asynthesize(query, (await engine.aretrieve(query))[:1])) == served
+    assert evidence(judge) == [FACT]
+
+
 def test_the_last_draft_of_a_retry_engine_is_judged():
     critic = FaithfulnessEvaluator(llm=ScriptedLLM("NO"))
     engine = RetryQueryEngine(plain(ScriptedLLM(BAD)), critic, max_retries=1)
@@ -190,6 +200,18 @@ class TestRewrite:
         llm = ScriptedLLM(BAD, window=1200)
         outcome_of(plain(llm, FixedRetriever(*texts), response_mode="refine"))
         assert 1 < sum(f"Chapter {n}." in llm.prompts[-1] for n in range(6)) < 6
+
+    @pytest.mark.parametrize("is_chat", [False, True])
+    def test_it_fits_the_window_that_the_draft_filled(self, is_chat):
+        llm = ScriptedLLM(BAD, GOOD, window=1000, is_chat=is_chat)
+        text = " ".join(f"Span {n} is long." for n in range(400))
+        assert (
+            outcome_of(plain(llm, FixedRetriever(text), response_mode="simple_summarize"))["answer"] == GOOD
+        )
+        first, second = llm.prompts
+        assert 800 < len(Settings.tokenizer(second)) <= 1000 - llm.metadata.num_output
+        assert second.startswith(first[:300])
+        assert first[-300:] in second
 
     def test_it_goes_through_the_models_output_parser(self):
         class Redact(BaseOutputParser):
