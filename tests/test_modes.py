@@ -11,7 +11,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from clef_judge import Budget, ConfigError, Gate, JudgeError, Policy, _gate, _policy
+from clef_judge import Budget, ConfigError, Gate, JudgeError, Policy, _observing, _policy
 from clef_judge.store import Store
 from clef_judge.testing import FakeJudge
 
@@ -188,7 +188,7 @@ class TestObserve:
         assert store.count() == 1
 
     def test_sample_rate_judges_that_share_and_serves_all(self, store, monkeypatch):
-        monkeypatch.setattr(_gate, "random", random.Random(1))
+        monkeypatch.setattr(_observing, "random", random.Random(1))
         gate = Gate(judge(), release="observe", store=store, sample_rate=0.25)
         assert {gate.run(**INPUTS, draft=GOOD).answer for _ in range(400)} == {GOOD}
         assert gate.flush(PATIENCE)
