@@ -2,7 +2,6 @@
 
 import copy
 import json
-import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
@@ -28,14 +27,14 @@ from llama_index_clef._responses import AnyResponse, as_list, drain, text_of
 from llama_index_clef._sources import passages_of, sources_of
 from llama_index_clef._spans import traced
 from llama_index_clef._stock import ends_with_its_model
-from llama_index_clef._tool_numbers import CITATIONS, LABELS, shifted, split_numbered
+from llama_index_clef._tool_numbers import Finder, in_citations, in_labels, shifted, split_numbered
 
 
 class SourcedOutput(ToolOutput):
     """A tool's output, with the evidence that it gives the agent."""
 
     passages: list[Passage] = Field(default_factory=list, exclude=True, repr=False)
-    numbers: re.Pattern[str] | None = Field(default=None, exclude=True, repr=False)
+    numbers: Finder | None = Field(default=None, exclude=True, repr=False)
     """Where its text refers to `passages` by number, if it does."""
 
     def counted_from(self, offset: int) -> "SourcedOutput":
@@ -49,7 +48,9 @@ class SourcedOutput(ToolOutput):
             else block
             for block in self.blocks
         ]
-        passages = [replace(each, text=shifted(each.text, LABELS, count, offset)) for each in self.passages]
+        passages = [
+            replace(each, text=shifted(each.text, in_labels, count, offset)) for each in self.passages
+        ]
         return self.model_copy(update={"blocks": blocks, "passages": passages})
 
 
@@ -91,7 +92,7 @@ class _WatchedCall:
         if answers and _passes_on_gated(output.content, answers, capture):
             released = [answer.response for answer in answers if _was_answered(answer.response)]
             return _sourced(
-                output, _merged(sources_of(each, capture).passages for each in released), CITATIONS
+                output, _merged(sources_of(each, capture).passages for each in released), in_citations
             )
         # An LLM wrote this output or part of it, and the agent's events and memory are about to show it.
         drafted, faithful = _as_draft(output, answers)
@@ -103,7 +104,7 @@ class _WatchedCall:
         as_written = _was_answered(served) and text_of(served) == text_of(drafted)
         content = output.content if as_written else str(served)
         gated = ToolOutput(output.tool_name, content, raw_input=output.raw_input, raw_output=served)
-        return _sourced(gated, passages if _was_answered(served) else [], CITATIONS)
+        return _sourced(gated, passages if _was_answered(served) else [], in_citations)
 
 
 def watched(tool: BaseTool, guard: Guard) -> AsyncBaseTool:
@@ -198,19 +199,17 @@ def _merged(packs: Iterable[list[Passage]]) -> list[Passage]:
 def _as_data(output: ToolOutput, arguments: str) -> SourcedOutput:
     raw, content = output.raw_output, output.content
     if isinstance(raw, list) and raw and all(isinstance(item, NodeWithScore) for item in raw):
-        numbers = LABELS if any(number_of(item.node) for item in raw) else None
+        numbers = in_labels if any(number_of(item.node) for item in raw) else None
         return _sourced(output, passages_of(raw, PromptText([content])), numbers)
     # A tool that hands back the model's own words is no witness to them.
     if output.is_error or f"\n{content.strip()}\n" in f"\n{arguments}\n":
         return _sourced(output, [])
     if listed := split_numbered(content, output.tool_name):
-        return _sourced(output, listed, LABELS)
+        return _sourced(output, listed, in_labels)
     return _sourced(output, [Passage(content, output.tool_name)])
 
 
-def _sourced(
-    output: ToolOutput, passages: list[Passage], numbers: re.Pattern[str] | None = None
-) -> SourcedOutput:
+def _sourced(output: ToolOutput, passages: list[Passage], numbers: Finder | None = None) -> SourcedOutput:
     sourced = SourcedOutput.model_construct(**vars(output))
     sourced.passages, sourced.numbers = passages, numbers
     sourced._exception = output.exception

@@ -9,6 +9,7 @@ from clef_judge._foreign import may_quote_a_reply, without_text
 from clef_judge._gate import check_flow, fail_flow, require_release, run_flow
 from clef_judge._judge import screen
 from clef_judge._langsmith import langsmith_trace
+from clef_judge._markers import find_markers
 from clef_judge._meter import Meter
 from clef_judge._prompts import Prompt, describe_failure
 from clef_judge._quoting import quote
@@ -45,6 +46,7 @@ __all__ = [
     "describe_failure",
     "drive",
     "fail_flow",
+    "find_markers",
     "freeze",
     "harmless",
     "langsmith_trace",
