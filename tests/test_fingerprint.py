@@ -15,14 +15,14 @@ from clef_judge import ClefJudge, Gate
 from clef_judge.testing import FakeJudge
 
 SOURCES = {
-    "block_cutting": ["_layout", "_outline", "_markers", "_blocks", "_draft"],
-    "checks": ["_structure", "_quotations", "_verdict", "_case", "_prune", "_prompts"],
+    "block_cutting": ["_layout", "_outline", "_markers", "_blocks", "_draft", "_limits"],
+    "checks": ["_structure", "_quotations", "_verdict", "_case", "_prune", "_prompts", "_run", "_judge"],
     "judge.question_wording": ["clef/_wording", "clef/_receipt"],
     "judge.state_layout": ["clef/_wording", "_quoting", "_evidence", "clef/_tokens"],
 }
 PINNED = {
-    "block_cutting": (1, "e1597ff8928b"),
-    "checks": (1, "68d3180ee270"),
+    "block_cutting": (1, "06aa7d7eb8bc"),
+    "checks": (1, "ef55fda9efa0"),
     "judge.question_wording": (1, "72edaf9c871e"),
     "judge.state_layout": (1, "9b5dcf9237d0"),
 }

@@ -44,7 +44,8 @@ class Draft:
     declined: bool = False
     fault: str | None = None
     """The label of the schema check that it fails, if any."""
-    structured: bool = False
+    structured: CitedAnswer | None = None
+    """What `text` was rendered from, if it was not prose."""
 
 
 def read_draft(written: DraftLike, pack: Pack) -> Draft:
@@ -87,7 +88,7 @@ def _render(answer: CitedAnswer, pack: Pack) -> Draft:
         blocks.append(replace(block, start=start, end=start + len(text)))
         parts.append(part)
         length, after_item = length + len(part), is_item
-    return Draft("".join(parts), tuple(blocks), answer.declined, fault, structured=True)
+    return Draft("".join(parts), tuple(blocks), answer.declined, fault, answer)
 
 
 def _markers_of(text: str, pack: Pack) -> list[Marker]:

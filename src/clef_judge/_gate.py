@@ -114,6 +114,7 @@ class Gate:
             deadline=deadline,
             budget=budget,
             store=store,
+            ledger=store.ledger if store else None,
             require_citations=bool(require_citations),
             fingerprint=MappingProxyType(fields),
             on_outcome=on_outcome,
@@ -288,7 +289,10 @@ def run_flow(
             outcome = yield from run.decide(pack, draft, writer)
         else:
             draft = draft if draft is not None else (yield from run.first_draft(pack, writer))
-            return observe(observer, run, draft if isinstance(draft, str) else read_draft(draft, pack).text)
+            if isinstance(draft, str):
+                return observe(observer, run, draft)
+            rendered = read_draft(draft, pack)
+            return observe(observer, run, rendered.text, structured=rendered.structured)
     except ClefError as failure:
         error = failure
     if error is not None:

@@ -4,6 +4,7 @@ import logging
 import random
 from contextvars import copy_context
 
+from clef_judge._draft import CitedAnswer
 from clef_judge._errors import ClefError, Reason, StoreError
 from clef_judge._flow import Flow, drive
 from clef_judge._observer import Observer
@@ -13,7 +14,13 @@ from clef_judge._run import Run
 logger = logging.getLogger("clef_judge")
 
 
-def observe(observer: Observer, run: Run, answer: str, error: ClefError | None = None) -> Outcome:
+def observe(
+    observer: Observer,
+    run: Run,
+    answer: str,
+    error: ClefError | None = None,
+    structured: CitedAnswer | None = None,
+) -> Outcome:
     """Serve `answer` now, and judge it in the background."""
     outcome = Outcome(Status.OBSERVED, Reason.OBSERVED, answer, run.id, answer)
 
@@ -22,7 +29,7 @@ def observe(observer: Observer, run: Run, answer: str, error: ClefError | None =
         run.restart_clock()
         try:
             if failure is None and run.pack is not None:
-                yield from run.review(run.pack, answer)
+                yield from run.review(run.pack, structured or answer)
         except ClefError as caught:
             failure = caught
         if failure:

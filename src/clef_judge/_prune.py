@@ -21,7 +21,7 @@ def prune(draft: Draft, verdict: Verdict) -> DraftLike | None:
         if kept and not next_kept and _UNFINISHED.search(block.claim[-8:]):
             return None  # One of several conditions would read as the only one.
     blocks = [block for block, kept in zip(draft.blocks, keep, strict=True) if kept]
-    if draft.structured:
+    if draft.structured is not None:
         return CitedAnswer(blocks=[CitedBlock(text=block.text) for block in blocks])
 
     # A block keeps the headings and lead-ins that it stands under, though a deleted block held them.

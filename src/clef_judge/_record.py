@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
+from clef_judge._draft import CitedAnswer
 from clef_judge._evidence import Pack
 from clef_judge._meter import Usage
 from clef_judge._outcome import Outcome
@@ -16,6 +17,8 @@ class Round:
 
     draft: str
     verdict: Verdict | None = None
+    structured: CitedAnswer | None = None
+    """What the draft was rendered from, if it was not prose."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,3 +37,5 @@ class RunRecord:
     timings: Mapping[str, float]
     """Seconds spent in each stage, and in all under `total`."""
     error: str | None = None
+    conversational: bool = False
+    """Whether a turn that claims nothing could pass."""

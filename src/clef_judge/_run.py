@@ -64,7 +64,7 @@ class Run:
             judge.usd_per_million_tokens,
             judge.rate_limit,
             settings.budget,
-            settings.store.ledger if settings.store else None,
+            settings.ledger,
         )
 
     def stage(self, name: str, **inputs: Any) -> StageScope:
@@ -105,7 +105,7 @@ class Run:
         round_id = f"{self.id}.{len(self.rounds)}"
         with self.stage("structure", draft=written) as outputs:
             draft = read_draft(written, pack)
-            self.rounds.append(Round(draft.text))
+            self.rounds.append(Round(draft.text, None, draft.structured))
             if pack.has_evidence:
                 faults = structural_failures(draft, pack, require_citations=self.settings.require_citations)
             else:
@@ -115,12 +115,12 @@ class Run:
             verdict = Verdict(faults, round_id, bind(pack, draft.text, round_id))
         else:
             verdict = yield from self._judge_answer(pack, draft, round_id)
-        self.rounds[-1] = Round(draft.text, verdict)
+        self.rounds[-1] = Round(draft.text, verdict, draft.structured)
         if self._conversational and _may_claim_nothing(draft, verdict):
             turn = yield from self._ask(Case("turn", pack, round_id, draft.text, draft.blocks))
             if turn.passed:
                 verdict = turn
-                self.rounds[-1] = Round(draft.text, verdict)
+                self.rounds[-1] = Round(draft.text, verdict, draft.structured)
         return draft, verdict
 
     def _judge_answer(self, pack: Pack, draft: Draft, round_id: str) -> Flow[Verdict]:
@@ -255,6 +255,7 @@ class Run:
             self.meter.usage,
             {**self._timings, "total": time.monotonic() - self._started},
             str(error) if error else None,
+            self._conversational,
         )
 
 

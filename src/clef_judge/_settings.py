@@ -7,7 +7,7 @@ from inspect import iscoroutinefunction
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
-from clef_judge._budget import Budget, is_positive
+from clef_judge._budget import Budget, Ledger, is_positive
 from clef_judge._errors import ConfigError
 from clef_judge._judge import Judge
 from clef_judge._outcome import Outcome
@@ -35,6 +35,8 @@ class Settings:
     deadline: float
     budget: Budget | None
     store: "Store | None"
+    ledger: Ledger | None
+    """Where the budget and rate limit are shared, if anywhere."""
     require_citations: bool
     fingerprint: Mapping[str, object]
     on_outcome: Callable[[Outcome], object] | None

@@ -111,6 +111,12 @@ def test_rotating_the_token_keeps_the_fingerprint_and_changing_the_model_does_no
     assert Gate(ClefJudge(model="clef-omni")).fingerprint != fingerprint
 
 
+def test_a_query_is_in_the_fingerprint_unless_it_is_a_key():
+    queries = ["deployment=a&key=1", "deployment=a&key=2", "deployment=b&key=1"]
+    first, rotated, other = (Gate(ClefJudge(url=f"http://127.0.0.1:9/x?{q}")).fingerprint for q in queries)
+    assert first == rotated != other
+
+
 def test_the_environments_proxy_is_used(server, monkeypatch):
     with SystemOneServer() as proxy:
         monkeypatch.setenv("http_proxy", proxy.url.removesuffix("/v1/systemone"))

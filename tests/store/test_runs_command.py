@@ -149,6 +149,7 @@ def test_export_writes_the_agreed_columns_and_no_verdict(runs, gate, tmp_path):
         "repaired_answer": GOOD,
         "repair": "rewrite",
         "repaired_grounded": None,
+        "replay": None,
     }
     expected = {"evidence": EVIDENCE, "history": [], "repaired_answer": None, "repair": "rewrite"}
     assert {name: rows[simple.run_id][name] for name in expected} == expected

@@ -8,10 +8,12 @@ import httpx
 from pydantic import SecretStr
 
 from clef_judge._errors import ConfigError
+from clef_judge._evidence import digest
 from clef_judge._settings import ensure
 
 _CLOUDFLARE = "https://api.cloudflare.com/client/v4"
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]*")
+_SECRET = re.compile("key|token|secret|sig|auth|pass|code", re.IGNORECASE)
 
 # The reference server's, and the least of any known one.
 DEFAULT_WINDOW = 16_384
@@ -83,7 +85,9 @@ def _address(url: str, option: str) -> httpx.URL:
 
 
 def _public(address: httpx.URL) -> str:
-    return str(address.copy_with(query=None, fragment=None))  # A query may hold a key.
+    """A query can pick the model, so it counts, but it can also hold a key, so only its hash is shown."""
+    query = [part for item in address.params.multi_items() if not _SECRET.search(item[0]) for part in item]
+    return str(address.copy_with(query=digest(*query)[:8].encode() if query else None, fragment=None))
 
 
 def _headers(token: str | SecretStr | None) -> httpx.Headers:

@@ -22,6 +22,7 @@ def eval_command(
     url: options.UrlOption = None,
     context_window: options.WindowOption = None,
     receipt: options.ReceiptOption = True,
+    threshold: options.ThresholdOption = None,
     require_citations: replaying.CitationsOption = False,
     sample: Annotated[
         int | None, typer.Option(min=1, help="Use only this many rows, drawn at random.")
@@ -47,7 +48,7 @@ def eval_command(
     if html:
         replaying.ensure_can_write(html, data)
     gate = Gate(
-        options.make_judge(judge, model, url, context_window, receipt),
+        options.make_judge(judge, model, url, context_window, receipt, threshold),
         require_citations=require_citations,
         deadline=deadline,
     )

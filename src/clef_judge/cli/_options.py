@@ -30,13 +30,23 @@ WindowOption = Annotated[
 ReceiptOption = Annotated[
     bool, typer.Option("--receipt/--no-receipt", help="Have Clef prove that it read a long state to its end.")
 ]
+ThresholdOption = Annotated[
+    float | None, typer.Option("--threshold", help="As the judge's threshold=. Default: the judge's own.")
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def make_judge(
-    kind: JudgeKind, model: str | None, url: str | None, window: int | None = None, receipt: bool = True
+    kind: JudgeKind,
+    model: str | None,
+    url: str | None,
+    window: int | None = None,
+    receipt: bool = True,
+    threshold: float | None = None,
 ) -> Judge:
     named: dict[str, Any] = {"model": model} if model else {}
+    if threshold is not None:
+        named["threshold"] = threshold
     if kind is JudgeKind.LOCAL:
         if url or window:
             raise ConfigError("--url and --context-window apply only to --judge clef.")

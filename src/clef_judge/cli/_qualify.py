@@ -6,7 +6,9 @@ from typing import Annotated
 
 import typer
 
+from clef_judge._errors import ConfigError
 from clef_judge._gate import Gate
+from clef_judge._policy import Policy
 from clef_judge.cli import _options as options
 from clef_judge.cli import _replaying as replaying
 from clef_judge.cli._terminal import EXIT_FAILED, out, plain, print_json
@@ -33,6 +35,7 @@ def qualify_command(
     url: options.UrlOption = None,
     context_window: options.WindowOption = None,
     receipt: options.ReceiptOption = True,
+    threshold: options.ThresholdOption = None,
     as_json: options.JsonOption = False,
     concurrency: replaying.ConcurrencyOption = None,
     deadline: replaying.DeadlineOption = 300,
@@ -44,8 +47,13 @@ def qualify_command(
     from clef_judge.evaluation import qualify
 
     replaying.ensure_can_write(path, data)
+    if path.exists() and path.stat().st_size:
+        try:
+            Policy.load(path)
+        except ConfigError:
+            raise ConfigError(f"{path} exists and is not a policy. Name another file to write.") from None
     gate = Gate(
-        options.make_judge(judge, model, url, context_window, receipt),
+        options.make_judge(judge, model, url, context_window, receipt, threshold),
         require_citations=require_citations,
         pipeline_version=pipeline_version,
         deadline=deadline,

@@ -1,6 +1,7 @@
 """What `qualify` says about its result."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from clef_judge._policy import Policy
@@ -8,7 +9,7 @@ from clef_judge.evaluation._certify import Sample, certify, flawless_rows_needed
 from clef_judge.evaluation._trial import Trial
 
 
-def guarantee(policy: Policy, name: str) -> Iterator[str]:
+def guarantee(policy: Policy, name: str, sample: Sample) -> Iterator[str]:
     rows, groups = policy.figures["rows"], policy.figures["groups"]
     yield (
         f"Qualified at threshold {policy.threshold:.4g}. With {_percent(policy.confidence)} confidence, "
@@ -25,6 +26,11 @@ def guarantee(policy: Policy, name: str) -> Iterator[str]:
                 f"{label}: {released:,} of {rows:,} rows released ({released / rows:.1%}), {ungrounded:,} of "
                 f"them ungrounded ({ungrounded / released:.1%}).{drawn if groups < rows else ''}"
             )
+    if len(set(Counter(sample.groups.tolist()).values())) > 1:
+        yield (
+            "The groups differ in size, and the bound counts each group once. Over all answers, the share "
+            "could be higher if large groups that are rare, and absent here, are much worse."
+        )
     yield (
         "The guarantee is about that share, not any one answer. It holds only if the rows are a random "
         "sample of your traffic, and ends when the questions, documents, prompt or writer change."

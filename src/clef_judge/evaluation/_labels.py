@@ -7,12 +7,13 @@ import os
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from clef_judge._draft import CitedAnswer, read_draft
 from clef_judge._errors import InputError, Reason
-from clef_judge._evidence import digest, freeze
+from clef_judge._evidence import Pack, digest, freeze
 from clef_judge._settings import Repair
 from clef_judge.evaluation._records import Record, read_records
 
@@ -20,7 +21,7 @@ _REQUIRED = ("question", "evidence", "answer", "grounded")
 _COLUMNS = (
     *_REQUIRED,
     *("id", "group", "history", "facts", "refusal", "synthetic", "spans"),
-    *("repair", "repaired_answer", "repaired_grounded"),
+    *("repair", "repaired_answer", "repaired_grounded", "replay"),
 )
 # A spreadsheet saves TRUE and FALSE in its own language.
 _YES = {"true", "t", "yes", "y", "1", "1.0", "1,0", "wahr", "vrai", "verdadero", "vero", "waar"}
@@ -28,6 +29,10 @@ _NO = {"false", "f", "no", "n", "0", "0.0", "0,0", "falsch", "faux", "falso", "o
 _REPAIRS: dict[str, Repair] = {"rewrite": "rewrite", "prune": "prune", "off": "off"}
 # "[1] Returns are free" is a passage, while these can only be meant as lists.
 _LIST_START = re.compile(r"""\s*+\[\s*+["'“‘{(\[\]]""")
+# In `evidence`, any other object is a passage that happens to be JSON.
+_OBJECT_START = {"evidence": re.compile(r'\s*+\{\s*+"(?:(?:text|id|version)"\s*+:|[^"]*+",)')}
+_ANY_OBJECT = re.compile(r'\s*+\{\s*+"')
+_SPREADSHEET_ERRORS = ("#NAME?", "#VALUE!", "#REF!", "#ERROR!", "Err:510")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -50,6 +55,10 @@ class Example:
     repaired_grounded: bool | None = None
     synthetic: str | None = None
     """The kind of mutation that made it, if no writer did."""
+    structured: CitedAnswer | None = None
+    """What `answer` was rendered from, if the writer did not give prose."""
+    repaired_structured: CitedAnswer | None = None
+    conversational: bool = False
 
     @property
     def content_sha256(self) -> str:
@@ -131,7 +140,7 @@ def _example(fields: dict[str, Any], place: str) -> Example:
     repair = _text(fields, "repair").strip().casefold()
     if repair and repair not in _REPAIRS:
         raise InputError("'repair' must be rewrite, prune, off or empty.")
-    facts = fields.get("facts")
+    facts = _list(fields, "facts")
     answer, repaired = _text(fields, "answer"), _text(fields, "repaired_answer")
     example = Example(
         id=_text(fields, "id").strip() or place,
@@ -139,7 +148,7 @@ def _example(fields: dict[str, Any], place: str) -> Example:
         question=_text(fields, "question"),
         evidence=_list(fields, "evidence"),
         history=_list(fields, "history"),
-        facts=facts if isinstance(facts, dict) else _list(fields, "facts"),
+        facts=facts[0] if len(facts) == 1 and isinstance(facts[0], dict) else facts,
         answer=answer,
         grounded=bool(_flag(fields, "grounded")),
         spans=_spans(fields, len(answer)),
@@ -150,11 +159,30 @@ def _example(fields: dict[str, Any], place: str) -> Example:
         synthetic="from_file" if _flag(fields, "synthetic") else None,
     )
     try:
-        freeze(example.question, example.evidence, example.history, example.facts)
+        pack = freeze(example.question, example.evidence, example.history, example.facts)
+        return _as_it_ran(example, pack, _list(fields, "replay"))
     except InputError as error:
         if error.reason is not Reason.TOO_LARGE:  # That is no fault of the file: a live run is refused too.
             raise
     return example
+
+
+def _as_it_ran(example: Example, pack: Pack, replay: list[Any]) -> Example:
+    """Prose is cut into other blocks than a structured draft has, and so gets other verdicts."""
+    if not replay:
+        return example
+    if len(replay) > 1 or not isinstance(given := replay[0], dict):
+        raise InputError("'replay' must stay as it was exported.")
+    drafts = []
+    for name, text in (("answer", example.answer), ("repaired_answer", example.repaired_answer)):
+        draft = read_draft(given[name], pack) if given.get(name) else None
+        if draft and draft.text.split() != (text or "").split():
+            raise InputError(f"'{name}' differs from its copy in 'replay'. Undo the edit, or empty 'replay'.")
+        drafts.append(draft.structured if draft else None)
+    conversational = given.get("conversational") is True
+    return replace(
+        example, structured=drafts[0], repaired_structured=drafts[1], conversational=conversational
+    )
 
 
 def _is_blank(value: object) -> bool:
@@ -165,6 +193,8 @@ def _text(fields: dict[str, Any], name: str) -> str:
     value = fields.get(name)
     if isinstance(value, bool | list | dict):
         raise InputError(f"'{name}' must be text, not {type(value).__name__}.")
+    if value in _SPREADSHEET_ERRORS:
+        raise InputError(f"'{name}' is {value}: a spreadsheet ran it as a formula. Restore its text.")
     return "" if value is None else str(value)
 
 
@@ -181,6 +211,9 @@ def _list(fields: dict[str, Any], name: str) -> list[Any]:
         return []
     if isinstance(value, str) and _LIST_START.match(value):
         value = _parse_list(value.strip(), name)
+    elif isinstance(value, str) and _OBJECT_START.get(name, _ANY_OBJECT).match(value):
+        parsed = _parse_list(value.strip(), name)
+        value = parsed if name != "evidence" or (isinstance(parsed, dict) and "text" in parsed) else value
     return value if isinstance(value, list) else [value]
 
 
@@ -196,7 +229,7 @@ def _parse_list(cell: str, name: str) -> Any:
     except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
         pass
     raise InputError(
-        f"'{name}' starts like a list but is not valid JSON. "
+        f"'{name}' starts like a list or object but is not valid JSON. "
         "A spreadsheet may have curled its quotation marks or cut it at 32,767 characters."
     )
 

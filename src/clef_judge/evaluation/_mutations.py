@@ -52,6 +52,8 @@ def _apply(example: Example, kind: str, edit: Edit) -> Example:
         repaired_answer=None,
         repaired_grounded=None,
         synthetic=kind,
+        structured=None,
+        repaired_structured=None,
     )
 
 

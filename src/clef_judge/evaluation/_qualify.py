@@ -113,7 +113,7 @@ def qualify(
         created_at=now,
         expires_at=now + expires_in if expires_in else None,
     )
-    explanation = (*explain.guarantee(policy, labels.name), about_repair, *caveats)
+    explanation = (*explain.guarantee(policy, labels.name, sample), about_repair, *caveats)
     return Qualification(policy=policy, more_labels=None, explanation=explanation)
 
 
@@ -121,7 +121,7 @@ def _repair_to_cover(trials: Sequence[Trial], repair: Repair, *, is_asked_for: b
     """Decided by which labels exist, not by what they say: taking the better result voids the bound."""
     unknown = [trial for trial in trials if _repair_is_unknown(trial, repair)]
     if repair == "off":
-        cause = "repair is off" if is_asked_for else "the rows do not come from runs with one repair setting"
+        cause = "repair is off" if is_asked_for else "the rows name no repair, or more than one"
     elif not any(trial.repair_label is not None for trial in trials):
         cause = "the sample holds none with a label"
     elif unknown and not is_asked_for:
@@ -157,6 +157,8 @@ def _outcome(trial: Trial, repair: Repair) -> tuple[float, bool]:
     if trial.verdict is None:
         # Live, it might be judged, and then released or repaired.
         return _WORST if trial.error_may_pass and (bad or repair != "off") else (NEVER, bad)
+    if trial.claims_nothing:
+        return NEVER, bad
     if trial.passed:
         return trial.verdict.score, bad
     if repair == "off":

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import math
 import re
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator
@@ -13,6 +14,10 @@ from clef_judge._errors import InputError
 
 _DELIMITERS = ",;\t|"
 _ROWS_ABOVE_HEADER = 20
+# Ignoring one of these would overstate what the labels show.
+_ALIASES = {"group_id": "group", "is_synthetic": "synthetic", "chat_history": "history"}
+# How R and spreadsheets write a missing value.
+_MISSING = ("NA", "#N/A")
 # `runs export` adds the apostrophe so that a spreadsheet does not run the cell as a formula.
 _GUARD = re.compile(r"\A'(?=[=+\-@\t\r'])")
 _JSON_START = re.compile(r"\s*+(?:\{|\[\s*+[{\]])")
@@ -38,7 +43,7 @@ def read_records(content: bytes, columns: Collection[str], required: Collection[
     if not text.strip():
         return []
     found = _from_json(text) if _JSON_START.match(text) else _from_csv(text, required)
-    records = [Record(place, _known(fields, columns, place)) for place, fields in found]
+    records = [Record(place, _known(fields, columns, required, place)) for place, fields in found]
     present = {name for record in records for name in record.fields}
     if records and (missing := [name for name in required if name not in present]):
         raise InputError(f"no row has {_listed(missing)}.")
@@ -46,20 +51,24 @@ def read_records(content: bytes, columns: Collection[str], required: Collection[
 
 
 def _column(name: str) -> str:
-    return "_".join(name.casefold().replace("-", " ").strip('\ufeff" ').split())
+    name = "_".join(name.casefold().replace("-", " ").strip('\ufeff" ').split())
+    return _ALIASES.get(name, name)
 
 
 def _listed(names: Iterable[str]) -> str:
     return ", ".join(f"'{name}'" for name in names)
 
 
-def _known(fields: Iterable[tuple[str, Any]], columns: Collection[str], place: str) -> dict[str, Any]:
+def _known(
+    fields: Iterable[tuple[str, Any]], columns: Collection[str], required: Collection[str], place: str
+) -> dict[str, Any]:
     known: dict[str, Any] = {}
     for heading, value in fields:
         if (name := _column(heading)) in known:
             raise InputError(f"{place}: '{name}' is given twice. Keep one.")
         if name in columns:
-            known[name] = value
+            is_nan = isinstance(value, float) and math.isnan(value)  # How pandas writes a missing value.
+            known[name] = None if is_nan or (name not in required and value in _MISSING) else value
     return known
 
 

@@ -6,10 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from clef_judge._case import Assessment, Case
+from clef_judge._draft import DraftLike
 from clef_judge._errors import InputError, JudgeError, Reason
 from clef_judge._flow import Flow, drive
 from clef_judge._gate import Gate, check_flow, run_flow
@@ -80,7 +81,9 @@ def replay(
             for future in as_completed(futures):
                 trial = future.result()
                 # A row that called no judge says nothing of its health.
-                failures = failures + 1 if trial.error_may_pass else 0 if trial.costs[0].seconds else failures
+                # Nor is a cut state an outage: it recurs for that row, and would block every resume.
+                is_outage = trial.error_may_pass and trial.error is not Reason.TRUNCATED
+                failures = failures + 1 if is_outage else 0 if trial.costs[0].seconds else failures
                 if trial.error in _FATAL or failures == _MAX_FAILURES_IN_A_ROW:
                     raise _stopped(trial)
                 if watcher:
@@ -164,9 +167,9 @@ class _Recorder:
 
 
 def _like(gate: Gate, judge: Judge, repair: Repair) -> Gate:
-    """`gate`'s checks and limits, without its policy, store or hooks."""
+    """`gate`'s checks and limits, without its policy, records or hooks."""
     settings = gate._settings
-    return Gate(
+    like = Gate(
         judge,
         release="unqualified",
         repair=repair,
@@ -174,6 +177,8 @@ def _like(gate: Gate, judge: Judge, repair: Repair) -> Gate:
         budget=settings.budget,
         require_citations=settings.require_citations,
     )
+    like._settings = replace(like._settings, ledger=settings.ledger)
+    return like
 
 
 def _plan(gate: Gate, examples: Sequence[Example], cache: RulingCache | None) -> Plan:
@@ -181,16 +186,16 @@ def _plan(gate: Gate, examples: Sequence[Example], cache: RulingCache | None) ->
     dry = _like(gate, estimator, "off")
     for e in examples:
         with suppress(InputError, JudgeError):
-            drive(check_flow(dry, e.question, e.answer, e.evidence, e.history, e.facts))
+            drive(check_flow(dry, e.question, e.structured or e.answer, e.evidence, e.history, e.facts))
     price = gate.judge.usd_per_million_tokens
     usd = None if price is None else estimator.tokens * price / 1e6
     return Plan(len(examples), estimator.calls, estimator.tokens, usd)
 
 
 def _run(gate: Gate, example: Example, repair: Repair, cache: RulingCache) -> Trial:
-    def recorded_rewrite(prompt: Prompt) -> Flow[str]:
+    def recorded_rewrite(prompt: Prompt) -> Flow[DraftLike]:
         yield from ()
-        return example.repaired_answer or ""
+        return example.repaired_structured or example.repaired_answer or ""
 
     judge, recorder = _CachedJudge(gate.judge, cache), _Recorder()
     has_rewrite = example.repaired_answer is not None and example.repair in (None, "rewrite")
@@ -199,10 +204,11 @@ def _run(gate: Gate, example: Example, repair: Repair, cache: RulingCache) -> Tr
             _like(gate, judge, "off" if example.synthetic else repair),
             example.question,
             example.evidence,
-            example.answer,
+            example.structured or example.answer,
             recorded_rewrite if has_rewrite else None,
             example.history,
             example.facts,
+            conversational=example.conversational,
             tracers=[recorder],
         )
     )

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from clef_judge._case import TASK_SCOPE
+from clef_judge._case import TASK_SCOPE, TURN
 from clef_judge._errors import Reason
 from clef_judge._record import Round
 from clef_judge._verdict import Check, Verdict
@@ -45,6 +45,12 @@ class Trial:
     @property
     def passed_after_repair(self) -> bool:
         return self.repaired_verdict is not None and self.repaired_verdict.passed
+
+    @property
+    def claims_nothing(self) -> bool:
+        """Whether the last draft passed as a greeting does, which no guarantee covers."""
+        last = self.repaired_verdict or self.verdict
+        return last is not None and last.passed and last.checks[0].id == TURN
 
     @property
     def declined(self) -> bool:

@@ -7,6 +7,7 @@ import hashlib
 from datetime import datetime
 from typing import Any
 
+from clef_judge._draft import CitedAnswer
 from clef_judge._errors import Reason
 from clef_judge._evidence import Pack, Passage, Turn
 from clef_judge._meter import Usage
@@ -34,6 +35,7 @@ def to_document(record: RunRecord) -> Document:
         "usage": _dump_usage(record.usage),
         "timings": dict(record.timings),
         "error": record.error,
+        "conversational": record.conversational,
     }
 
 
@@ -49,6 +51,7 @@ def from_document(document: Document) -> RunRecord:
         usage=_load_usage(document["usage"]),
         timings=document["timings"],
         error=document["error"],
+        conversational=document["conversational"],
     )
 
 
@@ -79,11 +82,18 @@ def _dump_round(one: Round) -> Document:
         "draft": one.draft,
         "draft_sha256": hashlib.sha256(one.draft.encode("utf-8", "surrogatepass")).hexdigest(),
         "verdict": one.verdict and _dump_verdict(one.verdict),
+        "structured": one.structured and _dump_structured(one.structured),
     }
 
 
 def _load_round(one: Document) -> Round:
-    return Round(one["draft"], one["verdict"] and _load_verdict(one["verdict"]))
+    structured = one["structured"] and CitedAnswer.model_validate(one["structured"])
+    return Round(one["draft"], one["verdict"] and _load_verdict(one["verdict"]), structured)
+
+
+def _dump_structured(answer: CitedAnswer) -> Document:
+    blocks = [{"text": block.text, "citations": block.citations} for block in answer.blocks]
+    return {"blocks": blocks, "declined": answer.declined}
 
 
 def _dump_verdict(verdict: Verdict) -> Document:

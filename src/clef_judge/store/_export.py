@@ -27,6 +27,7 @@ COLUMNS = (
     "repaired_answer",
     "repair",
     "repaired_grounded",
+    "replay",
 )
 
 _EXCEL_CELL_LIMIT = 32_767
@@ -61,7 +62,16 @@ def _row(record: RunRecord, pack: Pack) -> dict[str, Any]:
         "answer": record.rounds[0].draft,
         "repaired_answer": record.rounds[1].draft if len(record.rounds) > 1 else None,
         "repair": record.repair,
+        "replay": _replay(record) or None,
     }
+
+
+def _replay(record: RunRecord) -> dict[str, Any]:
+    """What else it takes to judge the drafts again just as the run did."""
+    names = ("answer", "repaired_answer")
+    drafts = {name: one.structured for name, one in zip(names, record.rounds, strict=False)}
+    found: dict[str, Any] = {name: draft.model_dump() for name, draft in drafts.items() if draft}
+    return found | ({"conversational": True} if record.conversational else {})
 
 
 def _write_lines(rows: Iterable[dict[str, Any]], file: IO[str]) -> int:
