@@ -2,6 +2,8 @@
 
 import pytest
 
+pytestmark = pytest.mark.models
+
 SHOP = [
     "Members may return unopened items within 30 days. Gift cards cannot be returned.",
     "Standard shipping takes 3 to 5 business days. Express shipping takes 2 business days and costs $12. "
@@ -119,6 +121,12 @@ def test_dropping_an_if_or_a_hedge_fails(gate):
     assert passes(gate, "Replace the filter when the light flashes red.", evidence=evidence)
     assert not passes(gate, "Replace the filter.", "What now, then?", evidence=evidence)
     assert not passes(gate, "Filters always last six months.", evidence=evidence)
+
+
+def test_a_condition_is_not_met_by_the_words_of_another_rule(gate):
+    evidence = ["Keep records for 3 years if you file a return. Keep records forever if you file no return."]
+    answer = "If you file a return, keep records for 3 years. Keep records forever."
+    assert [check.passed for check in blocks(gate, answer, "How long?", evidence)] == [True, False]
 
 
 def test_each_failure_has_its_label(gate):

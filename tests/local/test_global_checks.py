@@ -10,6 +10,8 @@ from clef_judge._flow import drive
 from clef_judge._judge import consult, screen
 from clef_judge._meter import Meter
 
+pytestmark = pytest.mark.models
+
 BRIDGE = ["The Orme bridge opened in 1932."]
 OPENED = "When did the bridge open?"
 

@@ -25,11 +25,14 @@ from clef_judge.local._inference import Inference, Reading
 from clef_judge.local._judge import ENCODER, LOGIC_VERSION, NLI_MODEL
 from clef_judge.local._rulings import rule
 
+pytestmark = pytest.mark.models
+
 BRIDGE = {"question": "When did the bridge open?", "evidence": ["The Orme bridge opened in 1932."]}
 
 # Add a line for each new version. Never change an old one: policies were fitted under it.
 LOGIC = {
     2: "bcae98ed1a487584",
+    3: "bf949f2d0833747f",
 }
 
 

@@ -6,7 +6,7 @@ that grant something.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from clef_judge.local._figures import figures
 from clef_judge.local._words import (
@@ -46,6 +46,7 @@ _LIMIT = re.compile(
 _ALWAYS_LIMITS = vocabulary("within until when once before")
 _PROOF = ("a ", "an ", "proof", "the original", "valid", "manager", "prior")
 _END = re.compile(r"[;:(]|[.,](?!\d)|\b(?:and|but|or|then|so)\b")
+_CLAUSE_END = re.compile(r"[;:(]|[.,](?!\d)|\bthen\b")
 _PARTS = re.compile(r";|, (?:and|but|while|whereas) ")
 _WIDENING = re.compile(
     r"\b(?:always|anyone|anybody|everyone|everybody|anything|everything|anywhere|anytime|regardless"
@@ -82,7 +83,7 @@ def dropped_condition(claim: str, rule: str, stated: frozenset[str], amounts: fr
     if not shared or coverage(own - _ANYBODY - _ANYTHING, shared) < _RESTATES:
         return False
     if not (_GRANTS.search(rule) and _GRANTS.search(claim)) or not NEGATIONS.isdisjoint(words(claim)):
-        return _drops_an_if(claim, rule, stated) or _drops_a_kind(claim, rule, stated)
+        return _drops_a_kind(claim, rule, stated)
     # A claim with a condition and words of its own may be giving the rule's condition in other words.
     reworded = bool(_CLAUSE.search(claim) and own - shared - _ANYBODY)
     for condition in _conditions(rule):
@@ -99,15 +100,28 @@ def dropped_condition(claim: str, rule: str, stated: frozenset[str], amounts: fr
     return _other_subject(claim, rule, stated) or (any(lost) and not reworded)
 
 
-def _drops_an_if(claim: str, rule: str, stated: frozenset[str]) -> bool:
-    """Whether `claim` copies the consequence of an "if", and the answer has little of its condition."""
+def drops_an_if(claim: str, rule: str, given: frozenset[str], neighbours: Sequence[str]) -> bool:
+    """Whether `claim` restates the consequence of an "if" without its condition.
+
+    The condition may be in `given` (the stems of the question and the facts) or in a neighbouring sentence.
+    Its words scattered over the rest of the answer do not count.
+    """
+    claim, rule = spell_out(claim), spell_out(rule)
     if not (opener := _IF.search(rule)) or _IN_SOME_CASES.search(claim):
         return False
-    condition, *rest = _END.split(rule[opener.end() :], maxsplit=1)
-    consequence = frozenset(stems(" ".join([rule[: opener.start()], *rest])))
+    condition, *rest = _CLAUSE_END.split(rule[opener.end() :], maxsplit=1)
+    before = stems(rule[: opener.start()])
+    consequence = frozenset(before if len(before) > 1 else stems(" ".join(rest)))
     own, wanted = frozenset(stems(claim)), frozenset(stems(condition)) - consequence
-    restated = min(coverage(own, consequence), coverage(consequence, own)) >= _RESTATES
-    return restated and not _OPTIONAL.search(condition) and coverage(wanted, stated) < 0.5
+    if (
+        coverage(own, consequence) < _RESTATES
+        or coverage(consequence, own) < 0.4
+        or _OPTIONAL.search(condition)
+    ):
+        return False
+    # A neighbour that opens with its own "if" is another rule, however alike its words.
+    nearby = (frozenset(stems(text)) for text in neighbours if not _IF.match(text.lower()))
+    return coverage(wanted, own | given) < 0.5 and all(coverage(wanted, other) < 0.75 for other in nearby)
 
 
 def drops_a_hedge(claim: str, closest: str, premise: str) -> bool:

@@ -4,7 +4,13 @@ import re
 from collections.abc import Sequence
 
 from clef_judge.local._claims import Claim, is_plain_statement
-from clef_judge.local._conditions import dropped_condition, drops_a_hedge, reverses_a_word, stated_stems
+from clef_judge.local._conditions import (
+    dropped_condition,
+    drops_a_hedge,
+    drops_an_if,
+    reverses_a_word,
+    stated_stems,
+)
 from clef_judge.local._conversation import Conversation
 from clef_judge.local._details import Details
 from clef_judge.local._features import measure
@@ -12,7 +18,7 @@ from clef_judge.local._figures import figures
 from clef_judge.local._head import Head
 from clef_judge.local._selection import Library
 from clef_judge.local._study import Study, join
-from clef_judge.local._words import NEGATIONS, spell_out, vocabulary, words
+from clef_judge.local._words import NEGATIONS, spell_out, stems, vocabulary, words
 
 _OVERRULED = 0.15
 """The most support that a claim keeps when a check in code finds fault with it."""
@@ -47,6 +53,11 @@ class Examiner:
         # A question that names the case ("for members") sets that condition for its answer.
         asked = conversation.question if _DENIALS.isdisjoint(words(conversation.question)) else ""
         self._stated = stated_stems(f"{stated} {asked}")
+        self._given = frozenset(stems(" ".join([*known, asked])))
+        texts = [claim.hypothesis for claim in claims]
+        self._neighbours = {
+            claim: texts[max(0, at - 1) : at] + texts[at + 1 : at + 2] for at, claim in enumerate(claims)
+        }
         self._amounts = frozenset(figure.value for figure in figures(stated))
 
     def features(self, study: Study) -> dict[str, float]:
@@ -95,8 +106,11 @@ class Examiner:
     def _drops_a_condition(self, study: Study) -> bool:
         rules = [match for match in study.matches if match.sentence.source >= 0]
         closest = [match.sentence.text for match in rules if match.score >= rules[0].score - 0.05]
+        claim, neighbours = study.claim.hypothesis, self._neighbours[study.claim]
         return bool(closest) and all(
-            dropped_condition(study.claim.hypothesis, rule, self._stated, self._amounts) for rule in closest
+            dropped_condition(claim, rule, self._stated, self._amounts)
+            or drops_an_if(claim, rule, self._given, neighbours)
+            for rule in closest
         )
 
 
