@@ -157,3 +157,14 @@ def test_the_labels_that_it_asks_for_are_usually_enough_and_not_far_too_many(wor
     print(f"\n{world}: asked for {np.median(asked):.0f}, enough in {np.mean(enough):.0%}")
     assert np.mean(enough) >= 0.5
     assert np.median(asked) < 1000
+
+
+def test_the_labels_still_needed_allow_for_an_unlucky_draw():
+    groups = np.repeat(np.arange(40), 6)
+    tickets = np.tile(np.arange(6), 40)
+
+    def needed(bad_place):
+        bad = (tickets == bad_place) & (groups < 10)
+        return groups_needed(Sample.draw([Outcomes(np.full(240, 0.9), bad)], groups, tickets, 0.5), 0.2, 0.95)
+
+    assert needed(bad_place=0) >= 90 > needed(bad_place=5)

@@ -72,24 +72,26 @@ def flawless_rows_needed(max_risk: float, level: float) -> int:
 
 def lowest_risk(sample: Sample) -> float | None:
     """The lowest share of bad answers at any threshold that releases a useful part of the sample."""
-    _, rows, bad = _useful_counts(sample)
+    _, rows, bad, *_ = _useful_counts(sample)
     return float((bad / rows).min()) if len(rows) else None
 
 
 def groups_needed(sample: Sample, max_risk: float, confidence: float) -> int | None:
     """About how many groups like these would certify `max_risk`, or `None` if more of the same would not."""
-    coverage, rows, bad = _useful_counts(sample)
+    coverage, rows, bad, drawn, drawn_bad = _useful_counts(sample)
     hopeful = bad < max_risk * rows
     if not hopeful.any():
         return None
-    coverage, rows, bad = coverage[hopeful], rows[hopeful], bad[hopeful]
+    coverage, rows, bad, drawn, drawn_bad = (a[hopeful] for a in (coverage, rows, bad, drawn, drawn_bad))
     # The best of many thresholds looks better than it is, and no bad answer yet does not mean none.
     risk = np.minimum((bad + 1) / (rows + 1), (bad / rows + max_risk) / 2)
     groups = float(len(sample.drawn))
     while groups < 1e9:
         groups *= 1.1
-        released = np.floor(coverage * groups)
-        p_values = stats.binom.cdf(np.round(risk * released), released, max_risk)
+        added = np.floor(coverage * (groups - len(sample.drawn)))
+        # The rows already drawn stay in the sample, however unlucky their draw was.
+        expected = np.maximum(risk * (drawn + added), drawn_bad + risk * added)
+        p_values = stats.binom.cdf(np.round(expected), drawn + added, max_risk)
         if (p_values <= (1 - confidence) / 2).any():  # A start has only part of the level.
             return math.ceil(groups)
     return None
@@ -146,12 +148,16 @@ def _by_group(sample: Sample, scores: Array, thresholds: Array) -> Array:
     return np.bincount(cells, minlength=len(sample.drawn) * width).reshape(-1, width).cumsum(axis=1)[:, :-1]
 
 
-def _useful_counts(sample: Sample) -> tuple[Array, Array, Array]:
-    """The share and number of rows released, and the bad ones, in each threshold's worst setting."""
+def _useful_counts(sample: Sample) -> tuple[Array, ...]:
+    """In each threshold's worst setting: the share released, then released and bad rows, all and drawn."""
     thresholds = _thresholds(sample)
     rows = np.array([_at_least(s.scores, thresholds) for s in sample.settings])
     bad = np.array([_at_least(s.scores[s.bad], thresholds) for s in sample.settings])
     worst = (bad / np.maximum(rows, 1)).argmax(axis=0), np.arange(len(thresholds))
     fewest = rows.min(axis=0)
     useful = fewest >= max(1, _MIN_SHARE * fewest[-1])
-    return fewest[useful] / len(sample.groups), rows[worst][useful], bad[worst][useful]
+    draws = [(s.scores[sample.drawn], s.bad[sample.drawn]) for s in sample.settings]
+    drawn = np.array([_at_least(scores, thresholds) for scores, _ in draws])
+    drawn_bad = np.array([_at_least(scores[is_bad], thresholds) for scores, is_bad in draws])
+    counts = (count[worst][useful] for count in (rows, bad, drawn, drawn_bad))
+    return fewest[useful] / len(sample.groups), *counts
