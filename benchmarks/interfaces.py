@@ -116,7 +116,7 @@ def wrapper_rows(runner, script, gate):
 
         batches.append(evaluate_all)
     before, after, abefore, aafter, mine, limit = (
-        ms / ROWS for ms in milliseconds(runner, *batches, count=1)
+        ms / ROWS for ms in milliseconds(runner, *batches, count=3)
     )
     yield "runnable, each of a batch", [(after - before, limit), (aafter - abefore, limit)]
     yield "evaluator, each of a batch", [None, (mine, limit)]

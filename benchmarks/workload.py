@@ -36,7 +36,7 @@ def sample(options, count, scale=1):
         parts = rng.sample(rows, scale)
         evidence = [passage for part in parts for passage in part.evidence]
         row = Row(parts[0].question, evidence, "\n\n".join(part.answer for part in parts))
-        if row not in chosen and gate.check(**row._asdict()).passed:
+        if row not in chosen and gate.check(question="", evidence=evidence, answer=row.answer).passed:
             chosen.append(row)
     return chosen
 

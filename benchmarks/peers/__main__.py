@@ -71,11 +71,10 @@ def chat_reply(request, row):
 
 
 def characters(request):
-    """Ours is the whole JSON body. A peer's is its user messages alone, without system prompt or schema."""
-    if "messages" not in request:
-        return len(json.dumps(request, ensure_ascii=False, separators=(",", ":")))
-    contents = [message["content"] for message in request["messages"] if message["role"] == "user"]
-    return sum(len(c) if isinstance(c, str) else sum(len(part["text"]) for part in c) for c in contents)
+    """Those of the whole JSON body, and those of its user messages alone, without system prompt or schema."""
+    contents = [message["content"] for message in request.get("messages", []) if message["role"] == "user"]
+    said = sum(len(c) if isinstance(c, str) else sum(len(part["text"]) for part in c) for c in contents)
+    return len(json.dumps(request, ensure_ascii=False, separators=(",", ":"))), said
 
 
 def measure(name, python, rows, latency):
@@ -101,9 +100,10 @@ def measure(name, python, rows, latency):
                 print(json.dumps(row), file=process.stdin, flush=True)
                 seconds = float(process.stdout.readline())
                 trips = 1 + sum(later - earlier >= latency for earlier, later in pairwise(arrivals))
-                results.append((trips, seconds, sum(characters(sent.json()) for sent in server.requests)))
-    trips, seconds, sent = zip(*results[1:], strict=True)  # The first call warms up.
-    return statistics.median(trips), statistics.median(seconds), statistics.mean(sent)
+                sizes = [characters(sent.json()) for sent in server.requests]
+                results.append((trips, seconds, *map(sum, zip(*sizes, strict=True))))
+    trips, seconds, sent, said = zip(*results[1:], strict=True)  # The first call warms up.
+    return statistics.median(trips), statistics.median(seconds), statistics.mean(sent), statistics.mean(said)
 
 
 def main():
@@ -119,20 +119,14 @@ def main():
         name: measure(name, interpreter(environment, options.environments), rows, options.latency)
         for name, environment in CHECKERS.items()
     }
-    _, our_seconds, our_characters = found["clef_judge"]
+    _, ours, our_size, _ = found["clef_judge"]
+    table = []
+    for name, (trips, seconds, *sizes) in found.items():
+        cells = [f"{size:,.0f} ({our_size / size:.2f})" if size else "" for size in sizes]
+        table.append([name, f"{trips:g}", f"{seconds * 1000:.0f} ({ours / seconds:.3f})", *cells])
+    print("In brackets, ours as a share of theirs.\n")
     print_table(
-        ["Check", "Sequential round trips", "Median ms", "Ours / theirs", "Characters sent", "Ours / theirs"],
-        [
-            [
-                name,
-                f"{trips:g}",
-                f"{s * 1000:.0f}",
-                f"{our_seconds / s:.3f}",
-                f"{n:,.0f}",
-                f"{our_characters / n:.2f}",
-            ]
-            for name, (trips, s, n) in found.items()
-        ],
+        ["Check", "Sequential round trips", "Median ms", "Characters sent", "In user messages"], table
     )
 
 
