@@ -14,7 +14,7 @@ from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.retrievers import BaseRetriever
 from langchain_core.runnables import RunnablePassthrough
 from langchain_core.tools import tool
-from llama_index.core import retrievers
+from llama_index.core import Settings, retrievers
 from llama_index.core.chat_engine import ContextChatEngine
 from llama_index.core.llms import CompletionResponse, LLMMetadata, MockLLM
 from llama_index.core.llms.callbacks import llm_completion_callback
@@ -141,7 +141,8 @@ def _node_retriever(script):
                 NodeWithScore(node=TextNode(text=text)) for text in script.evidence(query_bundle.query_str)
             ]
 
-    return Retriever()
+    # As an index gives it. With a manager of its own, LlamaIndex would keep every event's id for ever.
+    return Retriever(callback_manager=Settings.callback_manager)
 
 
 def query_engine(script, gate):
