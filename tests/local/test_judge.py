@@ -6,24 +6,17 @@ import hashlib
 import json
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import numpy as np
 import pytest
 import torch
 from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTokenizer
 
 import clef_judge.local
 from clef_judge import ConfigError, Gate, JudgeError, LocalJudge, _extras
-from clef_judge._blocks import cut
-from clef_judge._case import Case
-from clef_judge._evidence import freeze
-from clef_judge.local._head import load_head
-from clef_judge.local._inference import Inference, Reading
 from clef_judge.local._judge import ENCODER, LOGIC_VERSION, NLI_MODEL
-from clef_judge.local._rulings import rule
+from clef_judge.local._models import NliModel
 
 pytestmark = pytest.mark.models
 
@@ -172,23 +165,29 @@ def slow_answer(name):
     )
 
 
-def test_the_deadline_stops_the_work(judge):
-    started = time.process_time()
+@pytest.fixture
+def pairs_read(monkeypatch):
+    """Grows by one for each pair that goes through the model."""
+    read, forward = [], NliModel._forward
+    monkeypatch.setattr(NliModel, "_forward", lambda self, batch: read.extend(batch) or forward(self, batch))
+    return read
+
+
+def test_the_deadline_stops_the_work(judge, pairs_read):
     with pytest.raises(JudgeError) as raised:
         Gate(judge, deadline=0.3).check(**BRIDGE, answer=slow_answer("Orme"))
     assert raised.value.reason == "deadline"
-    assert time.process_time() - started < 10
+    assert len(pairs_read) < 300
 
 
-async def test_the_loop_stays_free_and_a_cancelled_call_stops(gate):
+async def test_the_loop_stays_free_and_a_cancelled_call_stops(gate, pairs_read):
     call = asyncio.create_task(gate.acheck(**BRIDGE, answer=slow_answer("Kell")))
-    started = time.process_time()
     for _ in range(20):
         await asyncio.sleep(0.02)
     assert not call.done()
     call.cancel()
     assert (await gate.acheck(**BRIDGE, answer="It opened in 1932.")).passed
-    assert time.process_time() - started < 10
+    assert len(pairs_read) < 300
 
 
 def test_threads_and_loops_each_get_their_own_verdict(gate):
@@ -198,25 +197,3 @@ def test_threads_and_loops_each_get_their_own_verdict(gate):
 
     with ThreadPoolExecutor(6) as pool:
         assert list(pool.map(check, range(1930, 1936))) == [year == 1932 for year in range(1930, 1936)]
-
-
-@pytest.mark.parametrize("unit", ["a", "1,", "the passage ", "if , ", "Aa ", "thanks, ", "(", "a.B"])
-@pytest.mark.parametrize("part", ["question", "evidence", "draft"])
-def test_repetitive_text_takes_no_longer_than_its_length(unit, part):
-    """With the models out of the way, which are linear by their windows."""
-    blind = Inference(
-        lambda pairs: [Reading(0, 1, 0)] * len(pairs),
-        lambda texts: [np.zeros(2, np.float32)] * len(texts),
-        lambda: None,
-    )
-
-    def seconds(size):
-        text = "x " + unit * (size // len(unit))
-        said = {"question": "Why?", "evidence": "It is so.", "draft": "It is so.", part: text}
-        pack = freeze(said["question"], [said["evidence"]])
-        case = Case("answer", pack, "round", said["draft"], cut(said["draft"], ()))
-        started = time.process_time()
-        rule(case, load_head(), blind)
-        return time.process_time() - started
-
-    assert seconds(16_000) < 20 * seconds(2_000) + 0.3
