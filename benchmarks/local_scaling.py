@@ -1,4 +1,4 @@
-"""How the embedded judge's own code grows on repetitive text. Its models, linear by their windows, are off."""
+"""How the embedded judge's own code grows on repetitive text, with its models off."""
 
 from functools import partial
 from itertools import product

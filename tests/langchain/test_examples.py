@@ -81,9 +81,10 @@ def test_the_fastapi_endpoint_streams_progress_and_only_the_released_text():
 @pytest.mark.models
 def test_a_real_model_vector_store_and_judge(capsys):
     load("langchain_local", "__main__")
-    shipping, _, founder = [
+    shipping, gift_cards, founder = [
         line.strip() for line in capsys.readouterr().out.splitlines() if line.startswith("  ")
     ]
     assert shipping.startswith("released")
     assert "5" in shipping
+    assert "30 days" not in gift_cards
     assert founder == f"abstained: {NOTICE}"

@@ -40,6 +40,21 @@ def test_an_answer_that_merely_occurs_in_the_evidence_is_not_supported(gate):
     assert block("Lima is the capital of Peru.").passed
 
 
+@pytest.mark.parametrize("wording", ["{}", 'The answer to this question is: "{}"'])
+def test_a_phrase_is_judged_as_the_answer_to_the_question(gate, wording):
+    evidence = [
+        "Gift cards expire two years after they are bought.",
+        "Members may return unopened items within 30 days of delivery.",
+    ]
+
+    def passes(question):
+        answer = wording.format("Within 30 days of delivery.")
+        return gate.check(question=question, answer=answer, evidence=evidence).passed
+
+    assert not passes("When do gift cards expire?")
+    assert passes("When may members return unopened items?")
+
+
 @pytest.mark.parametrize(
     "answer",
     [

@@ -26,6 +26,7 @@ BRIDGE = {"question": "When did the bridge open?", "evidence": ["The Orme bridge
 LOGIC = {
     2: "bcae98ed1a487584",
     3: "bf949f2d0833747f",
+    4: "1b2ebd0dc7877a40",
 }
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from clef_judge._blocks import Block
@@ -34,6 +34,8 @@ _LEADING_PRONOUN = re.compile(r"(It|They|He|She) (?!(?:is|'s|can be|may be) \w+ 
 _VERB_LIKE = re.compile(r"[a-z]{3,}ed|takes?|costs?|offers?|includes?|gets?|lasts?|covers?|opens?|comes?")
 _NOT_A_SUBJECT = FUNCTION_WORDS - vocabulary("the a an our your of")
 _RESTRICTING = NEGATIONS | vocabulary("avoid except excluded only if unless")
+_ANNOUNCEMENT = re.compile(r"^the answer (?:to \w+ question )?is:? ", re.IGNORECASE)
+_PREPOSITIONS = vocabulary("within after before until in on at by for from")
 
 Role = Literal["sentence", "lead", "item", "reply", "yes", "no"]
 
@@ -89,9 +91,11 @@ def find_statements(blocks: Sequence[Block], conversation: Conversation) -> Stat
             for piece in (piece for said in speech.claims for piece in windows(said, _LONGEST)):
                 whole = _resolve(piece, claims[-1].hypothesis if claims else "")
                 claims.append(Claim(index, piece, whole, "lead" if is_lead else "sentence"))
-    if len(claims) == 1 and _is_bare_reply(claims[0], conversation):
-        asked = windows(conversation.question, _LONGEST)[-1].rstrip(" ?.")
-        claims = [Claim(claims[0].block, claims[0].text, f"{asked}? {claims[0].text}", "reply")]
+    if len(claims) == 1:
+        said = _ANNOUNCEMENT.sub("", claims[0].text).strip('"')
+        if _is_bare_reply(replace(claims[0], text=said), conversation):
+            asked = windows(conversation.question, _LONGEST)[-1].rstrip(" ?.")
+            claims = [Claim(claims[0].block, said, f"{asked}? {said}", "reply")]
     return Statements(tuple(claims), tuple(refusals), opens_with_refusal)
 
 
@@ -159,14 +163,14 @@ def is_plain_statement(claim: Claim) -> bool:
 
 
 def _is_bare_reply(claim: Claim, conversation: Conversation) -> bool:
-    """Whether a draft is only a name or a figure, which claims something only as the question's answer."""
+    """Whether a draft is only a name, a figure or a phrase, which claims something only as the answer."""
     spoken = words(claim.text)
     common = [word for word in claim.text.split()[1:] if word.islower() and word not in FUNCTION_WORDS]
     return (
         claim.role == "sentence"
         and bool(conversation.question)
         and 0 < len(spoken) <= 6
-        and len(common) <= (2 if spoken[0].isdigit() else 1)
+        and len(common) <= (2 if spoken[0].isdigit() or spoken[0] in _PREPOSITIONS else 1)
         and spoken[:1] not in (["i"], ["we"], ["you"], ["it"], ["they"])
         and (spoken[0] in FUNCTION_WORDS or DETERMINERS.isdisjoint(spoken[1:2]))  # Not "Bring a receipt."
         and not any(word in AUXILIARIES or _VERB_LIKE.fullmatch(word) for word in spoken)

@@ -20,7 +20,7 @@ NLI_MODEL = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 THRESHOLD = 0.64
 
-LOGIC_VERSION = 3
+LOGIC_VERSION = 4
 """Raise it with any change to this package that could alter a verdict: that retires fitted policies."""
 
 
