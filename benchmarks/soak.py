@@ -12,7 +12,6 @@ import random
 import re
 import sys
 import threading
-import time
 from collections import Counter
 from contextlib import contextmanager
 
@@ -21,6 +20,7 @@ from benchmarks.workload import Row
 from clef_judge import ClefJudge, Gate
 from clef_judge.store import Store
 from clef_judge.testing import Fault, SystemOneServer
+from tests.bridge import eventually
 from tests.store.relay import Relay
 
 WAVE = 50
@@ -143,8 +143,10 @@ class Soak:
 
             tasks = asyncio.run(waves())
             judge.client.close()
-            time.sleep(0.5)
+            eventually(lambda: not server.connections_open)
             connections = server.connections_open
+        gc.collect()
+        eventually(lambda: threading.active_count() <= threads)
         leaked = {"tasks": tasks, "connections": connections, "threads": threading.active_count() - threads}
         self.violations += [f"{count} leaked {name}" for name, count in leaked.items() if count > 0]
         return blocks
