@@ -2,191 +2,117 @@
 
     python scripts/fit_local_judge.py DATA_FOLDER [--cache FILE]
 
-The folder holds the three files in `WEIGHTS`. The figures printed are cross-validated by group.
+The folder holds ragtruth_train_sample.jsonl, summedits_dev.jsonl and wice_dev.jsonl. The figures printed are
+cross-validated by group.
 """
 
 import argparse
-import hashlib
 import json
-import pickle
-import re
-import sqlite3
-import tomllib
 import zlib
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass
-from difflib import SequenceMatcher
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from local_judge_examples import Example, collect, load_models, read_rows
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
-from clef_judge._blocks import Block, cut
-from clef_judge._evidence import freeze
-from clef_judge.local._claims import find_statements
-from clef_judge.local._conversation import read_conversation
 from clef_judge.local._head import Head
-from clef_judge.local._inference import Inference
-from clef_judge.local._judge import ENCODER, NLI_MODEL, THRESHOLD
-from clef_judge.local._models import NliModel, SentenceEncoder, pick_device
-from clef_judge.local._selection import Library
-from clef_judge.local._study import Study, study
-from clef_judge.local._support import Examiner
+from clef_judge.local._judge import NLI_MODEL, THRESHOLD
 
 ARTEFACT = Path(__file__).parents[1] / "src/clef_judge/local/head.json"
-CASES = Path(__file__).with_name("local_judge_cases.toml")
-# How much one claim of each set counts. Real RAG answers set the scale of the probabilities.
-WEIGHTS = {"ragtruth_train_sample": 1.0, "summedits_dev": 0.2, "wice_dev": 0.2, "cases": 1.0}
+# How much one claim of each set counts.
+WEIGHTS = {
+    "ragtruth_qa": 1.0,
+    "mutants": 0.2,
+    "ragtruth_summary": 0.5,
+    "summedits": 0.2,
+    "wice": 0.2,
+    "cases": 0.5,
+}
+# Each of these has a share of bad claims that its makers chose. An intercept of its own takes that up and is
+# then dropped, so that real RAG answers set the scale of the probabilities.
+OWN_INTERCEPT = ("ragtruth_summary", "summedits", "wice", "cases")
 FOLDS = 5
-WORD = re.compile(r"\w+")
+MOST_RELEASED, MOST_LOST = 0.25, 0.2
 
-Row = dict[str, Any]
-
-
-@dataclass
-class Example:
-    """One claim of one answer."""
-
-    row: Row
-    study: Study
-    examiner: Examiner
-    features: dict[str, float]
-    bad: bool
-    weight: float
-
-    @property
-    def fold(self) -> int:
-        return zlib.crc32(self.row["group"].encode()) % FOLDS
-
-
-def read_rows(folder: Path) -> Iterator[Row]:
-    for name in list(WEIGHTS)[:-1]:
-        with (folder / f"{name}.jsonl").open(encoding="utf-8") as lines:
-            yield from ({**json.loads(line), "set": name} for line in lines)
-    for number, case in enumerate(tomllib.loads(CASES.read_text("utf-8"))["case"]):
-        for answer in case["good"] + case["bad"]:
-            labels = {"grounded": answer in case["good"], "spans": None, "meta": {}}
-            yield {**case, **labels, "answer": answer, "group": f"case-{number}", "set": "cases"}
-
-
-def bad_spans(row: Row) -> list[tuple[int, int]] | None:
-    """Where an answer is wrong: as labelled, or where it differs from the summary that it is an edit of."""
-    if row["grounded"]:
-        return []
-    if row["spans"]:
-        return [(span["start"], span["end"]) for span in row["spans"]]
-    if not (seed := row["meta"].get("seed_summary")):
-        return None
-    said = list(WORD.finditer(row["answer"]))
-    edits = SequenceMatcher(
-        None, WORD.findall(seed), [word[0] for word in said], autojunk=False
-    ).get_opcodes()
-    edited = [
-        said[min(first, len(said) - 1) : max(last, first + 1)]
-        for tag, _, _, first, last in edits
-        if tag != "equal"
-    ]
-    return [(run[0].start(), run[-1].end()) for run in edited]
-
-
-def is_marked(claim: str, block: Block, spans: Sequence[tuple[int, int]]) -> bool:
-    """Whether any of the words that `claim` takes from `block` lies in a span."""
-    written = list(WORD.finditer(block.text))
-    matcher = SequenceMatcher(None, [word[0] for word in written], WORD.findall(claim), autojunk=False)
-    taken = (
-        word for first, _, size in matcher.get_matching_blocks() for word in written[first : first + size]
-    )
-    return any(start <= block.start + word.start() < end for word in taken for start, end in spans)
-
-
-def examples_of(row: Row, inference: Inference) -> Iterator[Example]:
-    evidence = ["\n".join(row["evidence"])] if row["set"] == "wice_dev" else row["evidence"]
-    pack = freeze(row["question"] or "", evidence)
-    conversation, blocks = read_conversation(pack), cut(row["answer"], pack.passages)
-    if any(source >= len(evidence) for block in blocks for source in block.sources):
-        return
-    claims = find_statements(blocks, conversation).claims
-    library = Library(pack, conversation, inference)
-    examiner, spans = Examiner(claims, library, conversation), bad_spans(row)
-    for found in study(claims, blocks, library, inference):
-        bad = spans is None or is_marked(found.claim.hypothesis, blocks[found.claim.block], spans)
-        weight = 0 if found.claim.role == "no" else WEIGHTS[row["set"]]
-        yield Example(row, found, examiner, examiner.features(found), bad, weight)
-
-
-def collect(rows: Sequence[Row], inference: Inference) -> list[Example]:
-    examples = [example for row in rows for example in examples_of(row, inference)]
-    seen = set()
-    for example in examples:  # Edits of one summary repeat its other sentences, which should count once.
-        key = example.row["group"], example.study.claim.hypothesis, example.bad
-        example.weight *= key not in seen
-        seen.add(key)
-    return examples
+Scored = Sequence[tuple[Example, float]]
 
 
 def fit_head(examples: Sequence[Example]) -> Head:
+    examples = [example for example in examples if example.teaches]
     table = np.array([list(example.features.values()) for example in examples], dtype=float)
     spread = table.std(0) + 0.05
-    model = LogisticRegression(C=0.1, max_iter=1000, tol=1e-8)
-    model.fit(table / spread, [not e.bad for e in examples], sample_weight=[e.weight for e in examples])
-    weights = dict(zip(examples[0].features, (model.coef_[0] / spread).round(3).tolist(), strict=True))
-    return Head(weights, round(float(model.intercept_[0]), 3))
-
-
-def cross_validate(examples: Sequence[Example]) -> list[float]:
-    heads = [fit_head([example for example in examples if example.fold != fold]) for fold in range(FOLDS)]
-    return [example.examiner.support(example.study, heads[example.fold]) for example in examples]
-
-
-def report(examples: Sequence[Example], support: Sequence[float]) -> None:
-    answers: dict[str, dict[int, tuple[bool, float]]] = {}
-    for example, probability in zip(examples, support, strict=True):
-        row = example.row
-        scores = answers.setdefault(f"{row['set']} {row.get('task', '')}", {})
-        scores[id(row)] = row["grounded"], min(probability, scores.get(id(row), (True, 1.0))[1])
-    for name, scores in answers.items():
-        good, score = map(np.array, zip(*scores.values(), strict=True))
-        print(
-            f"  {name:30} AUROC {roc_auc_score(good, score):.3f}"
-            f"  bad released {(score[~good] >= THRESHOLD).mean():4.0%}"
-            f"  good lost {(score[good] < THRESHOLD).mean():4.0%}"
-        )
-    real = np.array(
-        [(p, not e.bad) for e, p in zip(examples, support, strict=True) if e.row.get("task") == "qa"]
+    # Large enough that the penalty hardly touches them.
+    intercepts = [[5 * (example.row["set"] == name) for name in OWN_INTERCEPT] for example in examples]
+    model = LogisticRegression(C=0.1, max_iter=5000, tol=1e-8).fit(
+        np.hstack([table / spread, intercepts]),
+        [not example.bad for example in examples],
+        sample_weight=[WEIGHTS[example.row["set"]] for example in examples],
     )
+    weights = (model.coef_[0][: len(spread)] / spread).round(3).tolist()
+    return Head(dict(zip(examples[0].features, weights, strict=True)), round(float(model.intercept_[0]), 3))
+
+
+def cross_validate(examples: Sequence[Example]) -> Scored:
+    def fold(example: Example) -> int:
+        return zlib.crc32(example.row["group"].encode()) % FOLDS
+
+    heads = [fit_head([example for example in examples if fold(example) != left]) for left in range(FOLDS)]
+    return [(example, example.examiner.support(example.study, heads[fold(example)])) for example in examples]
+
+
+def answer_scores(scored: Scored) -> dict[str, tuple[list[float], list[float]]]:
+    """For each set, the scores of its good answers and of its bad ones.
+
+    The good QA answers come mostly from the writers that copy most, so they are too easy. "Mended" adds each
+    bad one without its marked claims, as a good answer in a freer style.
+    """
+    answers = defaultdict(list)
+    for example, support in scored:
+        answers[id(example.row)].append((example, support))
+    scores: dict[str, tuple[list[float], list[float]]] = defaultdict(lambda: ([], []))
+    for claims in answers.values():
+        row, score = claims[0][0].row, min(support for _, support in claims)
+        scores[row["set"]][not row["grounded"]].append(score)
+        if row["set"] == "ragtruth_qa":
+            scores["ragtruth_qa, mended"][not row["grounded"]].append(score)
+            kept = [support for example, support in claims if not example.bad]
+            if 0 < len(kept) < len(claims):
+                scores["ragtruth_qa, mended"][0].append(min(kept))
+    return scores
+
+
+def error_rates(good: Sequence[float], bad: Sequence[float], threshold: float) -> tuple[float, float]:
+    """The shares of bad answers released and of good answers lost."""
+    return float(np.mean(np.array(bad) >= threshold)), float(np.mean(np.array(good) < threshold))
+
+
+def report(scored: Scored) -> None:
+    scores = answer_scores(scored)
+    print(f"Block checks only, at {THRESHOLD}:")
+    for name, (good, bad) in scores.items():
+        if not good:
+            print(f"  {name:22} bad released {np.mean(np.array(bad) >= THRESHOLD):4.0%}")
+            continue
+        released, lost = error_rates(good, bad, THRESHOLD)
+        area = roc_auc_score([1] * len(good) + [0] * len(bad), good + bad)
+        print(f"  {name:22} bad released {released:4.0%}  good lost {lost:4.0%}  AUROC {area:.3f}")
+
+    def shortfall(threshold: float) -> float:
+        released, lost = error_rates(*scores["ragtruth_qa, mended"], threshold)
+        return max(released / MOST_RELEASED, lost / MOST_LOST)
+
+    best = min((step / 100 for step in range(50, 100)), key=shortfall)
+    print(f"The threshold that comes closest to both aims on the mended answers is {best}.")
+    real = np.array([(support, not e.bad) for e, support in scored if e.row["set"] == "ragtruth_qa"])
     for low, high in ((0, 0.25), (0.25, 0.5), (0.5, 0.75), (0.75, 0.9), (0.9, 1.01)):
         band = real[(low <= real[:, 0]) & (real[:, 0] < high)]
         print(
             f"  {len(band):5} QA claims given {band[:, 0].mean():.2f}: {band[:, 1].mean():.2f} are supported"
         )
-
-
-def cached(store: sqlite3.Connection, model: object, compute: Callable[..., Any]) -> Callable[..., Any]:
-    """Keep a model's outputs in `store`, so that fitting again costs no inference."""
-
-    def look_up(inputs: Sequence[Any]) -> list[Any]:
-        keys = [hashlib.sha256(json.dumps([model, item]).encode()).hexdigest() for item in inputs]
-        rows = {key: store.execute("select value from kept where key = ?", [key]).fetchone() for key in keys}
-        found = {key: pickle.loads(row[0]) for key, row in rows.items() if row}
-        if new := {key: item for key, item in zip(keys, inputs, strict=True) if key not in found}:
-            found.update(zip(new, compute(list(new.values()), lambda: None), strict=True))
-            with store:
-                store.executemany(
-                    "replace into kept values (?, ?)", [(k, pickle.dumps(found[k])) for k in new]
-                )
-        return [found[key] for key in keys]
-
-    return look_up
-
-
-def load_models(cache: str) -> Inference:
-    nli, encoder = NliModel(NLI_MODEL, pick_device(None)), SentenceEncoder(ENCODER, pick_device(None))
-    store = sqlite3.connect(cache, timeout=60)
-    store.execute("create table if not exists kept (key text primary key, value blob)")
-    read, embed = cached(store, nli.fingerprint, nli.read), cached(store, encoder.fingerprint, encoder.embed)
-    return Inference(read, embed, lambda: None)
 
 
 def main() -> None:
@@ -195,8 +121,7 @@ def main() -> None:
     parser.add_argument("--cache", default="", help="a file of your own in which to keep the models' outputs")
     arguments = parser.parse_args()
     examples = collect(list(read_rows(arguments.data)), load_models(arguments.cache))
-    print(f"Block checks only, at {THRESHOLD}:")
-    report(examples, cross_validate(examples))
+    report(cross_validate(examples))
     artefact = {"model": NLI_MODEL, "fitted_on": WEIGHTS, **asdict(fit_head(examples))}
     ARTEFACT.write_text(json.dumps(artefact, indent=2) + "\n", "utf-8")
 

@@ -129,6 +129,107 @@ def test_a_condition_is_not_met_by_the_words_of_another_rule(gate):
     assert [check.passed for check in blocks(gate, answer, "How long?", evidence)] == [True, False]
 
 
+def test_a_question_on_the_subject_does_not_meet_its_condition(gate):
+    evidence = ["If the boiler pressure is low, open the filling valve under the casing."]
+    answer = "Open the filling valve under the casing."
+    assert passes(gate, answer, "My boiler pressure is low. What do I do?", evidence)
+    assert not passes(gate, answer, "How do I adjust the boiler pressure?", evidence)
+
+
+DEPOT = [
+    "The regional depot in Harlow stores spare parts for the older models and supplies the repair shops of "
+    "the southern counties. Night deliveries to the depot were stopped in the spring. The staff canteen was "
+    "enlarged to seat the whole day shift.",
+    "Warranty claims from business customers are reviewed by Priya Anand and her team before any parts "
+    "are sent.",
+    "Marketing campaigns, trade fairs and the printed catalogue have been planned by Owen Teller for years.",
+]
+
+
+@pytest.mark.parametrize(
+    ("faithful", "altered"),
+    [
+        (
+            "Spare parts for older models are kept at the Harlow depot, "
+            "which supplies repair shops in the south.",
+            "Spare parts for older models are not kept at the Harlow depot, "
+            "which supplies repair shops in the south.",
+        ),
+        (
+            "Before parts go out, business customers' warranty claims are reviewed "
+            "by Priya Anand and her team.",
+            "Before parts go out, business customers' warranty claims are reviewed "
+            "by Owen Teller and his team.",
+        ),
+        (
+            "Night deliveries to the depot were stopped in the spring, and the staff canteen was enlarged.",
+            "Night deliveries to the depot were stopped in the spring "
+            "because the staff canteen was enlarged.",
+        ),
+    ],
+    ids=["negation", "name", "cause"],
+)
+def test_one_change_to_a_long_sentence_fails(gate, faithful, altered):
+    assert passes(gate, faithful, "What is known about the depot?", DEPOT)
+    assert not passes(gate, altered, "What is known about the depot?", DEPOT)
+
+
+@pytest.mark.parametrize(
+    ("evidence", "faithful", "altered"),
+    [
+        ("The milk is heated to 161 °F.", "The milk is heated to 161°F.", "The milk is heated to 161°C."),
+        ("The kiln is at 950 degrees Celsius.", "The kiln is at 950°C.", "The kiln is at 905°C."),
+        ("The ramp is set at 35 °.", "The ramp is set at 35°.", "The ramp is set at 53°."),
+        ("The deposit is 125 euros.", "The deposit is €125.", "The deposit is €25."),
+        (
+            "3 Slide the left latch over the hook.4 Close the lid.",
+            "Next, slide the left latch over the hook.",
+            "Next, slide the right latch over the hook.",
+        ),
+        ("12 Danish crews are entered.", "12 Danish crews are entered.", "21 Danish crews are entered."),
+    ],
+)
+def test_the_form_of_a_figure_or_a_list_does_not_matter(gate, evidence, faithful, altered):
+    assert passes(gate, faithful, evidence=[evidence])
+    assert not passes(gate, altered, evidence=[evidence])
+
+
+@pytest.mark.parametrize(
+    ("answer", "expected"),
+    [
+        ("The importer can read CSV and JSON files.", True),
+        ("The importer reads CSV, JSON and XML files.", False),
+        ("Reports are shared through the CMS.", True),
+        ("Reports are shared through the CRM.", False),
+        ("Exports follow the rules of the World Health Organization.", True),
+        ("Exports follow the rules of the World Trade Organization.", False),
+        ("Every exported report includes the author, the date and the title.", True),
+        ("Every exported report includes the author, the date, signatures and the title.", False),
+    ],
+)
+def test_an_added_acronym_or_list_member_fails(gate, answer, expected):
+    evidence = [
+        "The importer reads CSV and JSON files. Reports are shared through the content management system.",
+        "Exports follow WHO rules. Every exported report includes its title, author and date.",
+    ]
+    assert passes(gate, answer, evidence=evidence) == expected
+
+
+def test_a_rule_can_be_given_as_the_reason_in_the_users_case(gate):
+    assert passes(gate, "You won't pay for shipping because orders over $50 ship free.", "My order is $80?")
+    assert not passes(gate, "Express shipping costs $12 because the warranty excludes water damage.")
+
+
+def test_an_item_is_read_against_its_own_evidence_and_not_its_lead_ins(gate):
+    evidence = [
+        "To register a new fleet vehicle with the county office, book a visit online. Have ready:\n"
+        "- Your insurance certificate\n- Your purchase invoice"
+    ]
+    lead = "To register a new fleet vehicle with the county office, you need:\n- "
+    assert passes(gate, lead + "Your insurance certificate", evidence=evidence)
+    assert not passes(gate, lead + "Your birth certificate", evidence=evidence)
+
+
 def test_each_failure_has_its_label(gate):
     assert blocks(gate, "Gift cards can be returned.")[0].label == "contradicted"
     assert blocks(gate, "We price-match other shops.")[0].label == "insufficient_evidence"

@@ -40,8 +40,11 @@ _NUMBERED = re.compile(
 _CONNECTIVE = re.compile(
     r"^[ ,]{0,3}(?:(?:however|therefore|additionally|also|furthermore|moreover|overall|finally"
     r"|in (?:summary|conclusion|short|addition)|unfortunately|note|answer|so|thus|lastly|on the other hand"
+    r"|first(?:ly)?|second(?:ly)?|third(?:ly)?|next|then|meanwhile|similarly|specifically|in contrast"
+    r"|for (?:example|instance)"
     r"|alternatively|good news|actually|just to (?:confirm|clarify|check)|to (?:clarify|summari[sz]e)) ?[,:] "
-    r"|(?:unfortunately|but|i am afraid|i'm afraid) |here(?: is|'s| are) (?:some |the |an? )?"
+    r"|(?:unfortunately|but|therefore|thus|hence|i am afraid|i'm afraid) "
+    r"|here(?: is|'s| are) (?:some |the |an? )?"
     r"|(?:please note|note|keep in mind|it (?:appears|seems|can be concluded)"
     r"|we can (?:say|see|conclude)|it(?: is|'s) (?:important to note|worth (?:noting|mentioning)))"
     r" that ){1,4}",

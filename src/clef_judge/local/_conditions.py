@@ -47,6 +47,7 @@ _ALWAYS_LIMITS = vocabulary("within until when once before")
 _PROOF = ("a ", "an ", "proof", "the original", "valid", "manager", "prior")
 _END = re.compile(r"[;:(]|[.,](?!\d)|\b(?:and|but|or|then|so)\b")
 _CLAUSE_END = re.compile(r"[;:(]|[.,](?!\d)|\bthen\b")
+_SENTENCE_END = re.compile(r"[.!?]\"? ")
 _PARTS = re.compile(r";|, (?:and|but|while|whereas) ")
 _WIDENING = re.compile(
     r"\b(?:always|anyone|anybody|everyone|everybody|anything|everything|anywhere|anytime|regardless"
@@ -110,7 +111,7 @@ def drops_an_if(claim: str, rule: str, given: frozenset[str], neighbours: Sequen
     if not (opener := _IF.search(rule)) or _IN_SOME_CASES.search(claim):
         return False
     condition, *rest = _CLAUSE_END.split(rule[opener.end() :], maxsplit=1)
-    before = stems(rule[: opener.start()])
+    before = stems(_SENTENCE_END.split(rule[: opener.start()])[-1])
     consequence = frozenset(before if len(before) > 1 else stems(" ".join(rest)))
     own, wanted = frozenset(stems(claim)), frozenset(stems(condition)) - consequence
     if (
@@ -121,7 +122,8 @@ def drops_an_if(claim: str, rule: str, given: frozenset[str], neighbours: Sequen
         return False
     # A neighbour that opens with its own "if" is another rule, however alike its words.
     nearby = (frozenset(stems(text)) for text in neighbours if not _IF.match(text.lower()))
-    return coverage(wanted, own | given) < 0.5 and all(coverage(wanted, other) < 0.75 for other in nearby)
+    others = (own | given, *nearby)
+    return coverage(wanted, own) < 0.5 and all(coverage(wanted, other) < 0.75 for other in others)
 
 
 def drops_a_hedge(claim: str, closest: str, premise: str) -> bool:

@@ -14,7 +14,8 @@ from clef_judge.local._words import FUNCTION_WORDS, stem, stems, vocabulary, wor
 _PIECE = re.compile(r"""[^\s()\[\]<>"'`|]++""")
 _ADDRESS = re.compile(r"://|\w@\w|^www\.|\w\.(?:com?|org|net|gov|edu|io|app|dev|example)\b|\.[a-z]{2,6}/")
 _CODE = re.compile(r"[A-Z]{2,}+-?\d[A-Z\d-]*+")
-_NAME = re.compile(r"(?<=[\w,] )[A-Z][a-z]\w++(?: [A-Z][a-z]\w++)*+")
+NAME = re.compile(r"(?<=[\w,] )(?!Fahrenheit|Celsius)[A-Z][a-z]\w++(?: [A-Z][a-z]\w++)*+")
+_ACRONYM = re.compile(r"\b[A-Z]{3,6}(?=s?\b)")
 _LIMITING = vocabulary("within to over under above below least most than is are costs takes have get")
 _DATES = vocabulary(
     """january february march april june july august september october november december
@@ -32,7 +33,9 @@ class Details:
         self._asked = set(figures(conversation.question))
         self._addresses: dict[int, set[str]] = defaultdict(set)
         self._openings: dict[int, set[str]] = defaultdict(set)
+        self._initials: dict[int, list[str]] = defaultdict(list)
         for sentence in library.sentences:
+            self._initials[sentence.source].append(_initials(words(sentence.text)))
             self._figures[sentence.source].update(figures(sentence.text))
             self._addresses[sentence.source].update(_addresses(sentence.text))
             self._openings[sentence.source].update(word[:5] for word in words(sentence.text))
@@ -40,14 +43,15 @@ class Details:
     def new_figures(self, study: Study) -> list[Figure]:
         """Figures that the sources lack, or have only with another unit."""
         known = {figure for source in study.sources for figure in self._figures[source]}
-        said = [figure for figure in figures(study.claim.hypothesis) if figure.exact]
         return [
             figure
-            for figure in said
-            if not any(figure.equals(other) or figure.converts(other) for other in known)
+            for figure in figures(study.claim.hypothesis)
+            if figure.exact
+            and not self._is_the_users(figure)
+            and not any(figure.equals(other) or figure.converts(other) for other in known)
         ]
 
-    def is_the_users(self, figure: Figure) -> bool:
+    def _is_the_users(self, figure: Figure) -> bool:
         """Whether a figure names the user's case ("Windows 10", "a $70 order") and sets no limit."""
         return figure.before not in _LIMITING and any(
             figure.equals(given) and (given.before == figure.before or given.after == figure.after)
@@ -63,12 +67,22 @@ class Details:
         ]
 
     def new_names(self, study: Study) -> list[str]:
-        """Dates' names, and runs of capitalised words of which the sources and the user have none."""
+        """Dates' names, acronyms and runs of capitalised words that the sources and the user lack."""
         text = study.claim.text
-        names = [[word for word in words(name) if word not in FUNCTION_WORDS] for name in _NAME.findall(text)]
+        names = [[word for word in words(name) if word not in FUNCTION_WORDS] for name in NAME.findall(text)]
         if 2 * sum(map(len, names)) > len(stems(text)) + 1:
             names = [[word] for name in names for word in name if word in _DATES]  # A title's capitals.
-        return [" ".join(name) for name in names if name and not any(self._knows(w, study) for w in name)]
+        if not text.isupper():
+            short = {word.lower() for word in _ACRONYM.findall(text)} - FUNCTION_WORDS
+            names += [[word] for word in sorted(short) if not self._is_spelt_out(word, study)]
+        # "NIH" backs "National Institutes of Health".
+        forms = (name + [_initials(name)] * (len(name) > 2) for name in names if name)
+        return [" ".join(name) for name in forms if not any(self._knows(word, study) for word in name)]
+
+    def _is_spelt_out(self, acronym: str, study: Study) -> bool:
+        """Whether its letters open a run of words, or stand apart as in "U.S.A."."""
+        runs = (run for source in study.sources for run in self._initials[source])
+        return any(acronym in run for run in runs)
 
     def _knows(self, name: str, study: Study) -> bool:
         # The opening is enough, since "Canada" backs "Canadian" and "Sept" backs "September".
@@ -78,6 +92,10 @@ class Details:
             or self._library.holds(stem(name), study.sources)
             or any(not openings.isdisjoint(self._openings[source]) for source in study.sources)
         )
+
+
+def _initials(spoken: list[str]) -> str:
+    return "".join(word[0] for word in spoken if len(word) == 1 or word not in FUNCTION_WORDS)
 
 
 def _addresses(text: str) -> Iterator[str]:

@@ -3,42 +3,44 @@
 import math
 from itertools import pairwise
 
+from clef_judge.local._alterations import (
+    adds_a_cause,
+    flips_a_negation,
+    misplaces_a_name,
+    swaps_a_name,
+)
 from clef_judge.local._claims import is_plain_statement
-from clef_judge.local._conversation import Conversation
-from clef_judge.local._details import Details
-from clef_judge.local._figures import figures
-from clef_judge.local._selection import Library
-from clef_judge.local._study import Study, join
-from clef_judge.local._words import coverage, stems, words
+from clef_judge.local._legible import join
+from clef_judge.local._study import Study
+from clef_judge.local._wording import ABOUT_THE_TEXT, Wording, substance
+from clef_judge.local._words import stems
 
-# Words with which an answer speaks of itself. They add no fact, though the evidence lacks them.
-_ABOUT_THE_TEXT = frozenset(stems("passage answer question summary step following follow mentioned listed"))
 _SHORT = 4
 """In content words."""
 
 
-def measure(study: Study, library: Library, details: Details, conversation: Conversation) -> dict[str, float]:
+def measure(study: Study, wording: Wording) -> dict[str, float]:
     claim, reading, premise = study.claim, study.reading, join(study.premise)
-    own = frozenset(stems(claim.hypothesis))
-    novel = {
-        s for s in own - conversation.user_stems - _ABOUT_THE_TEXT if not library.holds(s, study.sources)
-    }
-    copied = coverage(frozenset(pairwise(words(claim.hypothesis))), frozenset(pairwise(words(premise))))
-    nearby = figures(premise)
-    said = [
-        figure for figure in figures(claim.hypothesis) if figure.exact and not details.is_the_users(figure)
-    ]
-    shortness = min(1, _SHORT / max(1, len(own))) ** 2
-    introduces = claim.role == "lead" or not own.isdisjoint(_ABOUT_THE_TEXT)
+    own, said = frozenset(stems(claim.hypothesis)), substance(claim.hypothesis)
+    novel = wording.novel(said, study.sources)
+    apart = [not wording.are_near(*pair, study.sources) for pair in pairwise(said)]
+    framing = (claim.role == "lead" or not own.isdisjoint(ABOUT_THE_TEXT)) and len(novel) <= 1
+    flipped = flips_a_negation(claim.hypothesis, premise, study.closest)
+    misplaced = misplaces_a_name(claim.text, study.sources, wording)
+    doubt, contradiction = 1 - reading.entailment, reading.contradiction
     return {
-        "entailment": math.log((reading.entailment + 1e-4) / (1 - reading.entailment + 1e-4)) / 5,
-        # The model is surer about a near copy or a short claim than about a long, free paraphrase.
-        "contradicted_copy": reading.contradiction * copied,
-        "doubted_short": (1 - reading.entailment) * shortness,
-        "doubted_statement": (1 - reading.entailment) * is_plain_statement(claim),
-        "contradicted_short": reading.contradiction * shortness,
+        "entailment": math.log((reading.entailment + 1e-4) / (doubt + 1e-4)) / 5,
         "novel_words": math.log1p(len(novel)),
-        "moved_figure": any(not any(f.equals(n) or f.converts(n) for n in nearby) for f in said),
-        "new_name": bool(details.new_names(study)),
-        "framing": introduces and len(novel) <= 1 and reading.contradiction < 0.5,
+        "novel_share": len(novel) / (len(set(said)) + 1),
+        "scattered_share": sum(apart) / (len(apart) + 1),
+        "lead_in": claim.role == "lead",
+        # The model often objects to a faithful instruction or a long paraphrase. Its objection counts
+        # for more where the claim is short, or where code can point to what was changed.
+        "doubted_statement": doubt * is_plain_statement(claim),
+        "contradicted_short": contradiction * min(1, _SHORT / max(1, len(own))) ** 2,
+        "contradicted_rewording": contradiction * (not framing and (flipped or any(apart))),
+        "contradicted_negation": contradiction * flipped,
+        "contradicted_name": contradiction * (misplaced or swaps_a_name(claim.text, study.closest)),
+        "doubted_name": doubt * misplaced,
+        "doubted_cause": doubt * adds_a_cause(claim.hypothesis, premise),
     }

@@ -11,9 +11,10 @@ from clef_judge.local._conversation import Conversation, read_conversation
 from clef_judge.local._figures import figures
 from clef_judge.local._head import Head
 from clef_judge.local._inference import Inference
+from clef_judge.local._legible import legible
 from clef_judge.local._relevance import ANSWERS, BEARS, relevance
 from clef_judge.local._selection import USER, Library, Sentence
-from clef_judge.local._study import Study, join, study
+from clef_judge.local._study import Study, study
 from clef_judge.local._support import Examiner
 from clef_judge.local._words import coverage, stems, words
 
@@ -103,7 +104,7 @@ def _opposition(
                 for match in closest
                 if match.similarity >= RELATED and not told.discloses(match.sentence)
             ]
-    pairs = [(join(library.with_parent(rival)), studies[index].claim.hypothesis) for index, rival in rivals]
+    pairs = [legible(library.with_parent(rival), studies[index].claim.hypothesis) for index, rival in rivals]
     opposition: list[list[tuple[int, float]]] = [[] for _ in studies]
     for (index, rival), strength in zip(rivals, disagreement(pairs, inference), strict=True):
         opposition[index].append((rival.source, strength))

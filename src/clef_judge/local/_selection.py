@@ -71,10 +71,10 @@ class Library:
     def holds(self, stem: str, sources: frozenset[int]) -> bool:
         return any(sentence.source in sources for sentence in self._holding.get(stem, ()))
 
-    def search(self, text: str, sources: frozenset[int]) -> list[Match]:
-        """The sentences of `sources` that are closest to `text`, best first."""
+    def search(self, text: str, sources: frozenset[int], focus: str = "") -> list[Match]:
+        """The sentences of `sources` that are closest to `text`, and above all to its `focus`, best first."""
         self._inference.checkpoint()
-        weights = {stem: self._weight(stem) for stem in stems(text)}
+        weights = self._weights(text, focus)
         shared: dict[int, float] = defaultdict(float)
         for stem, weight in weights.items():
             for sentence in self._holding.get(stem, ()):
@@ -89,9 +89,9 @@ class Library:
         ]
         return sorted(matches, key=lambda match: -match.score)
 
-    def premise(self, text: str, matches: Sequence[Match]) -> list[Sentence]:
+    def premise(self, text: str, matches: Sequence[Match], focus: str) -> list[Sentence]:
         """The best match, and those that add most of what it lacks, in the order of the evidence."""
-        weights = {stem: self._weight(stem) for stem in stems(text)}
+        weights = self._weights(text, focus)
         total = sum(weights.values()) or 1
         chosen: dict[int, Sentence] = {}
         left = list(matches)
@@ -106,6 +106,8 @@ class Library:
             if chosen:
                 # With nothing new in words, a sentence may still say the rest in other words.
                 rephrases = bool(weights) and len(chosen) == 1
+                known = frozenset().union(*(sentence.stems for sentence in chosen.values()))
+                left = [m for m in left if not m.sentence.stems <= known]
                 left = [m for m in left if gain(m) or (rephrases and m.similarity > 0.4)]
             if not left:
                 break
@@ -122,8 +124,14 @@ class Library:
     def with_parent(self, sentence: Sentence) -> list[Sentence]:
         return [sentence] if sentence.parent is None else [self.sentences[sentence.parent], sentence]
 
-    def _weight(self, stem: str) -> float:
-        return math.log(1 + (len(self.sentences) + 1) / (len(self._holding.get(stem, ())) + 1))
+    def _weights(self, text: str, focus: str) -> dict[str, float]:
+        """Rare words count more. So do an item's own, or its lead-in would choose the evidence."""
+        own = frozenset(stems(focus))
+        return {
+            stem: math.log(1 + (len(self.sentences) + 1) / (len(self._holding.get(stem, ())) + 1))
+            * (3 if stem in own else 1)
+            for stem in stems(text)
+        }
 
 
 def _cut(text: str, source: int, position: int) -> Iterator[Sentence]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from clef_judge._blocks import Block
 from clef_judge.local._claims import Claim
 from clef_judge.local._inference import Inference, Reading
+from clef_judge.local._legible import legible
 from clef_judge.local._selection import Library, Match, Sentence
 
 
@@ -19,6 +20,10 @@ class Study:
     premise: Sequence[Sentence]
     reading: Reading
 
+    @property
+    def closest(self) -> str:
+        return self.matches[0].sentence.text if self.matches else ""
+
 
 def study(
     claims: Sequence[Claim], blocks: Sequence[Block], library: Library, inference: Inference
@@ -27,11 +32,7 @@ def study(
     prepared = []
     for claim in claims:
         sources = library.sources_for(claim.hypothesis, blocks[claim.block].sources)
-        matches = library.search(claim.hypothesis, sources)
-        prepared.append((claim, sources, matches, library.premise(claim.hypothesis, matches)))
-    readings = inference.read([(join(premise), claim.hypothesis) for claim, _, _, premise in prepared])
+        matches = library.search(claim.hypothesis, sources, claim.text)
+        prepared.append((claim, sources, matches, library.premise(claim.hypothesis, matches, claim.text)))
+    readings = inference.read([legible(premise, claim.hypothesis) for claim, _, _, premise in prepared])
     return [Study(*parts, reading) for parts, reading in zip(prepared, readings, strict=True)]
-
-
-def join(sentences: Sequence[Sentence]) -> str:
-    return " ".join(s.text if s.text[-1] in '.!?:;,|"' else f"{s.text}." for s in sentences)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from clef_judge.local._alterations import extends_a_list, joins_by_a_cause
 from clef_judge.local._claims import Claim, is_plain_statement
 from clef_judge.local._conditions import (
     dropped_condition,
@@ -16,8 +17,10 @@ from clef_judge.local._details import Details
 from clef_judge.local._features import measure
 from clef_judge.local._figures import figures
 from clef_judge.local._head import Head
+from clef_judge.local._legible import join
 from clef_judge.local._selection import Library
-from clef_judge.local._study import Study, join
+from clef_judge.local._study import Study
+from clef_judge.local._wording import Wording
 from clef_judge.local._words import NEGATIONS, spell_out, stems, vocabulary, words
 
 _OVERRULED = 0.15
@@ -44,8 +47,7 @@ class Examiner:
     """Examines the claims of one draft."""
 
     def __init__(self, claims: Sequence[Claim], library: Library, conversation: Conversation) -> None:
-        self._library = library
-        self._conversation = conversation
+        self._wording = Wording(library, conversation)
         self._details = Details(library, conversation)
         self._lone = len(claims) == 1
         known = [s.text for s in library.sentences if s.source < 0 and _DENIALS.isdisjoint(words(s.text))]
@@ -61,7 +63,7 @@ class Examiner:
         self._amounts = frozenset(figure.value for figure in figures(stated))
 
     def features(self, study: Study) -> dict[str, float]:
-        return measure(study, self._library, self._details, self._conversation)
+        return measure(study, self._wording)
 
     def support(self, study: Study, head: Head) -> float:
         reading = study.reading
@@ -74,7 +76,12 @@ class Examiner:
         if study.claim.role in ("yes", "reply"):
             # Their words come from the question, so overlap with the evidence shows nothing.
             support = min(support, reading.entailment)
-        if is_plain_statement(study.claim) or _is_a_stranger(study) or _is_a_short_offer(study):
+        if (
+            is_plain_statement(study.claim)
+            or _is_a_stranger(study)
+            or _is_a_short_offer(study)
+            or extends_a_list(study.claim.hypothesis, study.closest, study.sources, self._wording)
+        ):
             support = min(support, _BENEFIT_OF_DOUBT + reading.entailment)
         said = spell_out(study.claim.text)
         if _REPORTS_AN_ACT.search(said) or _PROMISES_AN_ACT.search(said):
@@ -85,18 +92,18 @@ class Examiner:
         """The first check in code that the claim fails."""
         if self._details.new_addresses(study):
             return "address"
-        if not all(map(self._details.is_the_users, self._details.new_figures(study))):
+        if self._details.new_figures(study):
             return "figure"
         if self._details.new_names(study):
             return "name"
         if study.claim.role != "no" and self._drops_a_condition(study):
             return "condition"
-        if study.matches and drops_a_hedge(
-            study.claim.text, study.matches[0].sentence.text, join(study.premise)
-        ):
+        if drops_a_hedge(study.claim.text, study.closest, join(study.premise)):
             return "hedge"
         if reverses_a_word(study.claim.hypothesis, join(study.premise)) and study.claim.role != "no":
             return "opposite"
+        if joins_by_a_cause(study.claim.text, study.premise):
+            return "cause"
         if _REPORTS_AN_ACT.search(spell_out(study.claim.text)) and not _RECORDS_AN_ACT.search(
             join(study.premise).lower()
         ):

@@ -49,6 +49,8 @@ _GLUED = re.compile(r"(?<=[a-z)][a-z)][.!?])(?=[A-Z][a-zA-Z]{0,20}[ ,])")
 _ABBREVIATION = re.compile(r"\W[a-z]{1,4}\.$")
 _SIGNS = str.maketrans({"\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"', "\u2044": "/"})
 _FRACTION_SIGN = re.compile("(?<=\\d)(?=[\u00bc-\u00be\u2150-\u215e])")
+_TEMPERATURE = re.compile(r"(?<=\d) ?(?:°|degrees?) ?([FC])\b")
+_SCALES = {"F": "Fahrenheit", "C": "Celsius"}
 _CONTRACTIONS = {
     "can't": "can not",
     "cannot": "can not",
@@ -69,8 +71,9 @@ _CONTRACTION = re.compile(
 
 
 def tidy(text: str) -> str:
-    """Fold look-alike characters and runs of white space."""
-    folded = unicodedata.normalize("NFKC", _FRACTION_SIGN.sub(" ", text))
+    """Fold look-alike characters, the ways to write a temperature, and runs of white space."""
+    folded = unicodedata.normalize("NFKC", _FRACTION_SIGN.sub(" ", text.replace("\u00ba", "\u00b0")))
+    folded = _TEMPERATURE.sub(lambda found: f" degrees {_SCALES[found[1]]}", folded)
     return " ".join(folded.translate(_SIGNS).split())
 
 
