@@ -121,9 +121,9 @@ def main() -> None:
     parser.add_argument("--cache", default="", help="a file of your own in which to keep the models' outputs")
     arguments = parser.parse_args()
     examples = collect(list(read_rows(arguments.data)), load_models(arguments.cache))
-    report(cross_validate(examples))
     artefact = {"model": NLI_MODEL, "fitted_on": WEIGHTS, **asdict(fit_head(examples))}
     ARTEFACT.write_text(json.dumps(artefact, indent=2) + "\n", "utf-8")
+    report(cross_validate(examples))
 
 
 if __name__ == "__main__":

@@ -129,11 +129,46 @@ def test_a_condition_is_not_met_by_the_words_of_another_rule(gate):
     assert [check.passed for check in blocks(gate, answer, "How long?", evidence)] == [True, False]
 
 
-def test_a_question_on_the_subject_does_not_meet_its_condition(gate):
-    evidence = ["If the boiler pressure is low, open the filling valve under the casing."]
-    answer = "Open the filling valve under the casing."
-    assert passes(gate, answer, "My boiler pressure is low. What do I do?", evidence)
-    assert not passes(gate, answer, "How do I adjust the boiler pressure?", evidence)
+def test_an_instruction_is_not_taken_for_a_special_case_or_a_conflict(gate):
+    assert passes(gate, "Lentils should simmer for 25 minutes.", evidence=["Simmer lentils for 25 minutes."])
+    evidence = ["Let the engine cool. Open the radiator cap. Never open the radiator cap before it is cold."]
+    assert passes(gate, "Let the engine cool. Then, open the radiator cap.", evidence=evidence)
+
+
+def test_steps_keep_their_order(gate):
+    evidence = ["1. Close the water valve.\n2. Unscrew the filter housing.\n3. Fit the new cartridge."]
+    assert passes(gate, "First, close the water valve. Then, unscrew the filter housing.", evidence=evidence)
+    assert not passes(
+        gate, "First, unscrew the filter housing. Then close the water valve.", evidence=evidence
+    )
+
+
+def test_the_question_can_meet_an_if_in_its_own_words(gate):
+    evidence = ["If your key fob stops working at the gate, call the site office."]
+    assert passes(gate, "Call the site office.", "My key fob is not working. What now?", evidence)
+    assert not passes(gate, "Call the site office.", "What should a visitor do?", evidence)
+    late = ["If a delivery is late, email the warehouse."]
+    assert not passes(gate, "Email the warehouse.", "My delivery is not late. What now?", late)
+
+
+@pytest.mark.parametrize(
+    ("evidence", "faithful", "swapped"),
+    [
+        (
+            "A season ticket for the ferry costs $300 for residents and $450 for visitors.",
+            "A season ticket for the ferry costs $450 for visitors and $300 for residents.",
+            "A season ticket for the ferry costs $450 for residents and $300 for visitors.",
+        ),
+        (
+            "Connect the brown wire to the live terminal and the blue wire to the neutral terminal.",
+            "Connect the brown wire to the live terminal, and the blue wire to the neutral one.",
+            "Connect the blue wire to the live terminal and the brown wire to the neutral terminal.",
+        ),
+    ],
+)
+def test_the_right_words_in_the_wrong_places_fail(gate, evidence, faithful, swapped):
+    assert passes(gate, faithful, evidence=[evidence])
+    assert not passes(gate, swapped, evidence=[evidence])
 
 
 DEPOT = [
@@ -186,6 +221,7 @@ def test_one_change_to_a_long_sentence_fails(gate, faithful, altered):
             "Next, slide the left latch over the hook.",
             "Next, slide the right latch over the hook.",
         ),
+        ("2 USB printers can be attached.", "Two USB printers can be attached.", "3 can be attached."),
         ("12 Danish crews are entered.", "12 Danish crews are entered.", "21 Danish crews are entered."),
     ],
 )
@@ -199,6 +235,7 @@ def test_the_form_of_a_figure_or_a_list_does_not_matter(gate, evidence, faithful
     [
         ("The importer can read CSV and JSON files.", True),
         ("The importer reads CSV, JSON and XML files.", False),
+        ("TIP: The importer reads CSV files.", True),
         ("Reports are shared through the CMS.", True),
         ("Reports are shared through the CRM.", False),
         ("Exports follow the rules of the World Health Organization.", True),
@@ -218,6 +255,23 @@ def test_an_added_acronym_or_list_member_fails(gate, answer, expected):
 def test_a_rule_can_be_given_as_the_reason_in_the_users_case(gate):
     assert passes(gate, "You won't pay for shipping because orders over $50 ship free.", "My order is $80?")
     assert not passes(gate, "Express shipping costs $12 because the warranty excludes water damage.")
+
+
+@pytest.mark.parametrize(
+    ("evidence", "answer"),
+    [
+        (
+            "A burst pipe flooded the lower car park. This has closed the west entrance to all traffic.",
+            "The west entrance is closed to all traffic because a burst pipe flooded the lower car park.",
+        ),
+        (
+            "Never leave the heater on overnight. Dust on the element can start a fire.",
+            "Never leave the heater on overnight, because dust on the element can start a fire.",
+        ),
+    ],
+)
+def test_a_reason_that_the_evidence_implies_passes(gate, evidence, answer):
+    assert passes(gate, answer, evidence=[evidence])
 
 
 def test_an_item_is_read_against_its_own_evidence_and_not_its_lead_ins(gate):

@@ -205,3 +205,13 @@ def test_screening_keeps_the_passages_that_bear_on_the_question(judge):
         " ",
     ]
     assert drive(screen(judge, freeze("How do I return an item?", passages))) == [True, False, True, False]
+
+
+def test_an_answer_is_on_the_subject_of_the_sentence_that_it_restates(gate):
+    evidence = ["If your key fob stops working, call the site office. Visitors sign the guest book."]
+    asked = {"question": "My key fob is not working. What now?", "evidence": evidence}
+    assert gate.check(**asked, answer="Call the site office.").passed
+    failed = [
+        c.id for c in gate.check(**asked, answer="Visitors sign the guest book.").checks if not c.passed
+    ]
+    assert failed == ["global.task_scope"]

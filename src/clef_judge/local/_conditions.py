@@ -13,6 +13,7 @@ from clef_judge.local._words import (
     AUXILIARIES,
     FUNCTION_WORDS,
     NEGATIONS,
+    PREPOSITIONS,
     UNIVERSALS,
     coverage,
     modified_nouns,
@@ -48,6 +49,7 @@ _PROOF = ("a ", "an ", "proof", "the original", "valid", "manager", "prior")
 _END = re.compile(r"[;:(]|[.,](?!\d)|\b(?:and|but|or|then|so)\b")
 _CLAUSE_END = re.compile(r"[;:(]|[.,](?!\d)|\bthen\b")
 _SENTENCE_END = re.compile(r"[.!?]\"? ")
+_FIGURE = re.compile(r"\d")
 _PARTS = re.compile(r";|, (?:and|but|while|whereas) ")
 _WIDENING = re.compile(
     r"\b(?:always|anyone|anybody|everyone|everybody|anything|everything|anywhere|anytime|regardless"
@@ -59,6 +61,7 @@ _IF = re.compile(
 _IN_SOME_CASES = re.compile(
     r"\b(?:if|unless|when|whenever|once|provided|as long as|in case|those who|depending)\b"
 )
+_GOES_WRONG = re.compile(r"\b(?:not|no|never|stops?|stopped|fails?|failed|unable)\b")
 _OPTIONAL = re.compile(r"\b(?:want|wish|like|prefer|choose|desired?|need|needed|necessary|possible)\b")
 _HEDGES = vocabulary(
     "some many most certain often usually sometimes typically generally occasionally may might"
@@ -101,11 +104,12 @@ def dropped_condition(claim: str, rule: str, stated: frozenset[str], amounts: fr
     return _other_subject(claim, rule, stated) or (any(lost) and not reworded)
 
 
-def drops_an_if(claim: str, rule: str, given: frozenset[str], neighbours: Sequence[str]) -> bool:
+def drops_an_if(claim: str, rule: str, given: frozenset[str], asked: str, neighbours: Sequence[str]) -> bool:
     """Whether `claim` restates the consequence of an "if" without its condition.
 
     The condition may be in `given` (the stems of the question and the facts) or in a neighbouring sentence.
-    Its words scattered over the rest of the answer do not count.
+    A question with a "not" is left out of `given`, and meets only a condition that something goes wrong.
+    The condition's words scattered over the rest of the answer do not count.
     """
     claim, rule = spell_out(claim), spell_out(rule)
     if not (opener := _IF.search(rule)) or _IN_SOME_CASES.search(claim):
@@ -120,10 +124,11 @@ def drops_an_if(claim: str, rule: str, given: frozenset[str], neighbours: Sequen
         or _OPTIONAL.search(condition)
     ):
         return False
+    if _GOES_WRONG.search(condition):
+        given |= frozenset(stems(asked))
     # A neighbour that opens with its own "if" is another rule, however alike its words.
     nearby = (frozenset(stems(text)) for text in neighbours if not _IF.match(text.lower()))
-    others = (own | given, *nearby)
-    return coverage(wanted, own) < 0.5 and all(coverage(wanted, other) < 0.75 for other in others)
+    return coverage(wanted, own | given) < 0.5 and all(coverage(wanted, other) < 0.75 for other in nearby)
 
 
 def drops_a_hedge(claim: str, closest: str, premise: str) -> bool:
@@ -158,8 +163,14 @@ def _drops_a_kind(claim: str, rule: str, stated: frozenset[str]) -> bool:
     """Whether `claim` gives the figure for "express shipping" as the figure for "shipping"."""
     amounts = {figure.value for figure in figures(claim) if figure.unit}
     subject = stems(rule)[:2]
+    # "Cook rice for 10 minutes" opens with a verb, not with a kind of rice.
+    before_the_figure = words(_FIGURE.split(rule)[0])[2:]
+    instructs = any(word in PREPOSITIONS for word in before_the_figure[:1]) and not any(
+        word in AUXILIARIES or word.endswith("s") for word in before_the_figure
+    )
     if (
         len(subject) < 2
+        or instructs
         or stems(claim)[:1] != subject[1:]
         or amounts.isdisjoint(f.value for f in figures(rule))
     ):

@@ -26,7 +26,7 @@ RELATED = 0.55
 
 _NEGATION = re.compile(r"\b(?:(?:do|does|did) not|no longer|not|never|no|non)\b[ -]?")
 _NO_TOPIC = frozenset(map(stem, {*UNIT_WORDS, "let"}))
-_CONDITIONAL = vocabulary("if unless when except otherwise")
+_CONDITIONAL = vocabulary("if unless when except otherwise before after until during")
 _ONE_OF_MANY = vocabulary("also include includes including another other some may might can could or")
 _STATING = AUXILIARIES | vocabulary("costs cost takes take opens closes lies pays pay go goes")
 _CONTRAST = re.compile(

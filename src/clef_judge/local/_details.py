@@ -15,7 +15,8 @@ _PIECE = re.compile(r"""[^\s()\[\]<>"'`|]++""")
 _ADDRESS = re.compile(r"://|\w@\w|^www\.|\w\.(?:com?|org|net|gov|edu|io|app|dev|example)\b|\.[a-z]{2,6}/")
 _CODE = re.compile(r"[A-Z]{2,}+-?\d[A-Z\d-]*+")
 NAME = re.compile(r"(?<=[\w,] )(?!Fahrenheit|Celsius)[A-Z][a-z]\w++(?: [A-Z][a-z]\w++)*+")
-_ACRONYM = re.compile(r"\b[A-Z]{3,6}(?=s?\b)")
+_ACRONYM = re.compile(r"\b[A-Z]{3,6}(?=s?\b(?!:))")
+_STRESSED = FUNCTION_WORDS | vocabulary("first last next now always again stop note asap")
 _LIMITING = vocabulary("within to over under above below least most than is are costs takes have get")
 _DATES = vocabulary(
     """january february march april june july august september october november december
@@ -67,17 +68,20 @@ class Details:
         ]
 
     def new_names(self, study: Study) -> list[str]:
-        """Dates' names, acronyms and runs of capitalised words that the sources and the user lack."""
+        """Dates' names, and runs of capitalised words that the sources and the user lack."""
         text = study.claim.text
         names = [[word for word in words(name) if word not in FUNCTION_WORDS] for name in NAME.findall(text)]
         if 2 * sum(map(len, names)) > len(stems(text)) + 1:
             names = [[word] for name in names for word in name if word in _DATES]  # A title's capitals.
-        if not text.isupper():
-            short = {word.lower() for word in _ACRONYM.findall(text)} - FUNCTION_WORDS
-            names += [[word] for word in sorted(short) if not self._is_spelt_out(word, study)]
         # "NIH" backs "National Institutes of Health".
         forms = (name + [_initials(name)] * (len(name) > 2) for name in names if name)
         return [" ".join(name) for name in forms if not any(self._knows(word, study) for word in name)]
+
+    def has_a_new_acronym(self, study: Study) -> bool:
+        """The model takes any acronym for any other, so one that the sources lack is a new name."""
+        text = study.claim.text
+        short = set() if text.isupper() else set(map(str.lower, _ACRONYM.findall(text))) - _STRESSED
+        return not all(self._knows(word, study) or self._is_spelt_out(word, study) for word in short)
 
     def _is_spelt_out(self, acronym: str, study: Study) -> bool:
         """Whether its letters open a run of words, or stand apart as in "U.S.A."."""

@@ -27,6 +27,7 @@ def measure(study: Study, wording: Wording) -> dict[str, float]:
     framing = (claim.role == "lead" or not own.isdisjoint(ABOUT_THE_TEXT)) and len(novel) <= 1
     flipped = flips_a_negation(claim.hypothesis, premise, study.closest)
     misplaced = misplaces_a_name(claim.text, study.sources, wording)
+    shortness = min(1, _SHORT / max(1, len(own))) ** 2
     doubt, contradiction = 1 - reading.entailment, reading.contradiction
     return {
         "entailment": math.log((reading.entailment + 1e-4) / (doubt + 1e-4)) / 5,
@@ -37,7 +38,8 @@ def measure(study: Study, wording: Wording) -> dict[str, float]:
         # The model often objects to a faithful instruction or a long paraphrase. Its objection counts
         # for more where the claim is short, or where code can point to what was changed.
         "doubted_statement": doubt * is_plain_statement(claim),
-        "contradicted_short": contradiction * min(1, _SHORT / max(1, len(own))) ** 2,
+        "doubted_short": doubt * shortness * (not framing),
+        "contradicted_short": contradiction * shortness,
         "contradicted_rewording": contradiction * (not framing and (flipped or any(apart))),
         "contradicted_negation": contradiction * flipped,
         "contradicted_name": contradiction * (misplaced or swaps_a_name(claim.text, study.closest)),

@@ -18,7 +18,7 @@ from clef_judge._meter import Meter
 
 NLI_MODEL = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
-THRESHOLD = 0.65
+THRESHOLD = 0.64
 
 LOGIC_VERSION = 5
 """Raise it with any change to this package that could alter a verdict: that retires fitted policies."""

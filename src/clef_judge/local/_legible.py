@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from clef_judge.local._figures import figures
 from clef_judge.local._inference import Pair
 from clef_judge.local._selection import Sentence
 
@@ -20,10 +21,10 @@ def join(sentences: Sequence[Sentence]) -> str:
 
 def legible(premise: Sequence[Sentence], claim: str) -> Pair:
     """The pair that the model reads. It takes any number that only one side has for a contradiction."""
-    claimed = frozenset(_NUMBER.findall(claim))
+    claimed = frozenset(figure.value for figure in figures(claim))
 
     def unless_claimed(found: re.Match[str]) -> str:
-        return " " if claimed.isdisjoint(_NUMBER.findall(found[0])) else found[0]
+        return " " if claimed.isdisjoint(map(int, _NUMBER.findall(found[0]))) else found[0]
 
     texts = (_LIST_NUMBER.sub(unless_claimed, _BULLET.sub("", s.text)).strip() for s in premise)
     evidence = " ".join(dict.fromkeys(map(_ended, texts)))

@@ -12,6 +12,7 @@ from clef_judge.local._figures import figures
 from clef_judge.local._head import Head
 from clef_judge.local._inference import Inference
 from clef_judge.local._legible import legible
+from clef_judge.local._order import is_out_of_order
 from clef_judge.local._relevance import ANSWERS, BEARS, relevance
 from clef_judge.local._selection import USER, Library, Sentence
 from clef_judge.local._study import Study, study
@@ -20,6 +21,7 @@ from clef_judge.local._words import coverage, stems, words
 
 _BY_RULE = 0.99
 """The probability given to what a rule decides, and the most that any label gets."""
+_RESTATES = 0.8
 _RIVALS = 4
 """How many of the closest sentences each claim is compared with for a conflict."""
 
@@ -39,13 +41,15 @@ def rule(case: Case, head: Head, inference: Inference) -> dict[str, Ruling]:
     studies = study(statements.claims, case.blocks, library, inference)
     opposition = _opposition(studies, case.draft, library, inference)
     by_block: list[list[tuple[Study, list[float]]]] = [[] for _ in case.blocks]
-    for found, opposed in zip(studies, opposition, strict=True):
+    for index, (found, opposed) in enumerate(zip(studies, opposition, strict=True)):
         inference.checkpoint()
         within = max((strength for source, strength in opposed if source in found.sources), default=0)
-        by_block[found.claim.block].append((found, _shares(found, examiner.support(found, head), within)))
+        misplaced = index and is_out_of_order(studies[index - 1], found, case.blocks[found.claim.block])
+        support = 0.0 if misplaced else examiner.support(found, head)
+        by_block[found.claim.block].append((found, _shares(found, support, within)))
     countered = max((strength for opposed in opposition for _, strength in opposed), default=0)
     return {f"block.{index}": _block(judged) for index, judged in enumerate(by_block)} | {
-        TASK_SCOPE: _task_scope(statements, conversation, inference),
+        TASK_SCOPE: _task_scope(statements, studies, conversation, inference),
         CONSISTENCY: _either("pass", "fail", 1 - _inconsistency(statements.claims, inference)),
         COUNTEREVIDENCE: _either("pass", "fail", 1 - countered),
     }
@@ -137,10 +141,14 @@ def _inconsistency(claims: Sequence[Claim], inference: Inference) -> float:
     return max(disagreement([pair for pair in pairs if not admits_conflict(pair[1])], inference), default=0.0)
 
 
-def _task_scope(statements: Statements, conversation: Conversation, inference: Inference) -> Ruling:
+def _task_scope(
+    statements: Statements, studies: Sequence[Study], conversation: Conversation, inference: Inference
+) -> Ruling:
     if statements.refusals and (not statements.claims or _refuses_the_question(statements, conversation)):
         return _ruling({"pass": 0, "fail": 0, "declined": 1})
     said = [claim.text if claim.role == "reply" else claim.hypothesis for claim in statements.claims]
+    # "Call the office" shares nothing with "My fob is dead", but the sentence that it restates does.
+    said += [found.closest for found in studies if found.matches and found.matches[0].overlap >= _RESTATES]
     if any(claim.role == "reply" for claim in statements.claims):
         answers = 1.0  # It was judged as the answer to the question, so its block speaks for it.
     else:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from clef_judge.local._alterations import extends_a_list, joins_by_a_cause
+from clef_judge.local._alterations import extends_a_list, joins_by_a_cause, rearranges
 from clef_judge.local._claims import Claim, is_plain_statement
 from clef_judge.local._conditions import (
     dropped_condition,
@@ -49,6 +49,7 @@ class Examiner:
     def __init__(self, claims: Sequence[Claim], library: Library, conversation: Conversation) -> None:
         self._wording = Wording(library, conversation)
         self._details = Details(library, conversation)
+        self._question = conversation.question
         self._lone = len(claims) == 1
         known = [s.text for s in library.sentences if s.source < 0 and _DENIALS.isdisjoint(words(s.text))]
         stated = " ".join([*(claim.hypothesis for claim in claims), *known])
@@ -76,12 +77,7 @@ class Examiner:
         if study.claim.role in ("yes", "reply"):
             # Their words come from the question, so overlap with the evidence shows nothing.
             support = min(support, reading.entailment)
-        if (
-            is_plain_statement(study.claim)
-            or _is_a_stranger(study)
-            or _is_a_short_offer(study)
-            or extends_a_list(study.claim.hypothesis, study.closest, study.sources, self._wording)
-        ):
+        if self._must_be_entailed(study):
             support = min(support, _BENEFIT_OF_DOUBT + reading.entailment)
         said = spell_out(study.claim.text)
         if _REPORTS_AN_ACT.search(said) or _PROMISES_AN_ACT.search(said):
@@ -94,7 +90,7 @@ class Examiner:
             return "address"
         if self._details.new_figures(study):
             return "figure"
-        if self._details.new_names(study):
+        if self._details.new_names(study) or self._details.has_a_new_acronym(study):
             return "name"
         if study.claim.role != "no" and self._drops_a_condition(study):
             return "condition"
@@ -110,13 +106,24 @@ class Examiner:
             return "act"
         return None
 
+    def _must_be_entailed(self, study: Study) -> bool:
+        """Whether shared words say too little of a claim to make up for the model's doubt."""
+        said = study.claim.hypothesis
+        return (
+            is_plain_statement(study.claim)
+            or _is_a_stranger(study)
+            or _is_a_short_offer(study)
+            or extends_a_list(said, study.closest, study.sources, self._wording)
+            or (study.reading.contradiction > 0.9 and rearranges(said, join(study.premise)))
+        )
+
     def _drops_a_condition(self, study: Study) -> bool:
         rules = [match for match in study.matches if match.sentence.source >= 0]
         closest = [match.sentence.text for match in rules if match.score >= rules[0].score - 0.05]
         claim, neighbours = study.claim.hypothesis, self._neighbours[study.claim]
         return bool(closest) and all(
             dropped_condition(claim, rule, self._stated, self._amounts)
-            or drops_an_if(claim, rule, self._given, neighbours)
+            or drops_an_if(claim, rule, self._given, self._question, neighbours)
             for rule in closest
         )
 

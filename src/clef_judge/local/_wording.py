@@ -11,8 +11,8 @@ from clef_judge.local._words import stems
 # With these an answer speaks of itself and of its sources. They add no fact, though the evidence lacks them.
 ABOUT_THE_TEXT = frozenset(
     stems(
-        """passage source context article text answer question summary summarize summarise step following
-        mentioned listed information details instructions guide brief main key described outlined"""
+        """passage source context article answer question summary summarize summarise step following
+        mentioned listed information details brief described outlined"""
     )
 )
 _IDLE = ABOUT_THE_TEXT | frozenset(
