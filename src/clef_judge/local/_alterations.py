@@ -112,4 +112,5 @@ def _denials(text: str) -> Iterator[list[str]]:
         for at, word in enumerate(spoken):
             if word in NEGATIONS and spoken[at + 1 : at + 2] not in (["only"], ["just"]):
                 rest = [stem(later) for later in spoken[at + 1 : at + 12] if later not in FUNCTION_WORDS]
-                yield from [rest[:_FEW]] if rest else []
+                if rest:
+                    yield rest[:_FEW]

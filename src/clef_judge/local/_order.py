@@ -6,7 +6,6 @@ from clef_judge._blocks import Block
 from clef_judge.local._study import Study
 
 _FOLLOWS = re.compile(r"\W{0,4}(?:then|next|after that|afterwards|finally|lastly)\b", re.IGNORECASE)
-_RESTATES = 0.8
 
 
 def is_out_of_order(previous: Study, found: Study, block: Block) -> bool:
@@ -14,8 +13,7 @@ def is_out_of_order(previous: Study, found: Study, block: Block) -> bool:
     if not _FOLLOWS.match(block.claim) or previous.claim.block != found.claim.block - 1:
         return False
     earlier, later = (
-        [match.sentence for match in study.matches if match.overlap >= _RESTATES]
-        for study in (previous, found)
+        [match.sentence for match in study.matches if match.is_restated] for study in (previous, found)
     )
     gaps = [
         then.position - first.position

@@ -21,7 +21,6 @@ from clef_judge.local._words import coverage, stems, words
 
 _BY_RULE = 0.99
 """The probability given to what a rule decides, and the most that any label gets."""
-_RESTATES = 0.8
 _RIVALS = 4
 """How many of the closest sentences each claim is compared with for a conflict."""
 
@@ -148,7 +147,7 @@ def _task_scope(
         return _ruling({"pass": 0, "fail": 0, "declined": 1})
     said = [claim.text if claim.role == "reply" else claim.hypothesis for claim in statements.claims]
     # "Call the office" shares nothing with "My fob is dead", but the sentence that it restates does.
-    said += [found.closest for found in studies if found.matches and found.matches[0].overlap >= _RESTATES]
+    said += [found.closest for found in studies if found.matches and found.matches[0].is_restated]
     if any(claim.role == "reply" for claim in statements.claims):
         answers = 1.0  # It was judged as the answer to the question, so its block speaks for it.
     else:

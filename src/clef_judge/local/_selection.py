@@ -46,6 +46,11 @@ class Match:
     def score(self) -> float:
         return self.overlap + self.similarity
 
+    @property
+    def is_restated(self) -> bool:
+        """Whether the claim says little that this sentence does not."""
+        return self.overlap >= 0.8
+
 
 class Library:
     """Every sentence that may back a claim, indexed by its words."""

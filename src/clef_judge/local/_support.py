@@ -86,6 +86,7 @@ class Examiner:
 
     def fault(self, study: Study) -> str | None:
         """The first check in code that the claim fails."""
+        premise = join(study.premise)
         if self._details.new_addresses(study):
             return "address"
         if self._details.new_figures(study):
@@ -94,14 +95,14 @@ class Examiner:
             return "name"
         if study.claim.role != "no" and self._drops_a_condition(study):
             return "condition"
-        if drops_a_hedge(study.claim.text, study.closest, join(study.premise)):
+        if drops_a_hedge(study.claim.text, study.closest, premise):
             return "hedge"
-        if reverses_a_word(study.claim.hypothesis, join(study.premise)) and study.claim.role != "no":
+        if reverses_a_word(study.claim.hypothesis, premise) and study.claim.role != "no":
             return "opposite"
         if joins_by_a_cause(study.claim.text, study.premise):
             return "cause"
         if _REPORTS_AN_ACT.search(spell_out(study.claim.text)) and not _RECORDS_AN_ACT.search(
-            join(study.premise).lower()
+            premise.lower()
         ):
             return "act"
         return None

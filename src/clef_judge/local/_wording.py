@@ -40,9 +40,8 @@ class Wording:
         self._conversation = conversation
         self._places: dict[str, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
         texts = [(sentence.source, sentence.text) for sentence in library.sentences]
-        said = (
-            (s, stem) for s, text in [*texts, (_ASKED, conversation.question)] for stem in substance(text)
-        )
+        texts.append((_ASKED, conversation.question))
+        said = ((source, stem) for source, text in texts for stem in substance(text))
         for place, (source, stem) in enumerate(said):
             self._places[stem][source].append(place)
 
